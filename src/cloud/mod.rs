@@ -1,0 +1,1 @@
+//! Volcengine and BytePlus: credentials, signing and API calls.

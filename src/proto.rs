@@ -1,0 +1,7 @@
+//! The generated messages and stubs. Only `server` and `cli` use them.
+#![allow(clippy::all)]
+
+tonic::include_proto!("handoff.v1");
+
+/// The encoded descriptors of the API and its imports, with comments.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptor.bin"));

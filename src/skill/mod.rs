@@ -1,0 +1,1 @@
+//! Skills: reading SKILL.md, unpacking archives and caching them.

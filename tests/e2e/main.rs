@@ -1,0 +1,2 @@
+//! Tests of the real binary over gRPC, with loopback servers for everything outside it.
+#![allow(clippy::unwrap_used)]
