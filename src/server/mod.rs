@@ -1,0 +1,1 @@
+//! gRPC: messages to and from domain types, and the transport.
