@@ -2,6 +2,8 @@
 
 mod context;
 pub mod python;
+pub mod run_code;
+pub mod script;
 
 use async_trait::async_trait;
 use serde::de::DeserializeOwned;
