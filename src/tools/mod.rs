@@ -1,6 +1,7 @@
 //! What an LLM node can call.
 
 mod context;
+pub mod knowledge;
 pub mod python;
 pub mod run_code;
 pub mod script;
