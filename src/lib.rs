@@ -5,6 +5,7 @@ mod blueprint;
 mod catalog;
 mod cloud;
 mod model;
+mod net;
 mod proto;
 mod sandbox;
 mod server;
