@@ -1,0 +1,69 @@
+# shellcheck shell=bash
+# Installs pinned tools on first use, all under one folder. The scripts source this from the repository's root.
+
+mkdir -p "${HANDOFF_TOOLS_DIR:=.cache}/bin"
+HANDOFF_TOOLS_DIR=$(cd "$HANDOFF_TOOLS_DIR" && pwd)
+export HANDOFF_TOOLS_DIR
+export PATH="$HANDOFF_TOOLS_DIR/venv/bin:$HANDOFF_TOOLS_DIR/bin:$PATH"
+
+say() { printf '==> %s\n' "$*" >&2; }
+
+die() {
+  printf 'error: %s\n' "$*" >&2
+  exit 1
+}
+
+# install_once NAME RECIPE COMMAND...: runs COMMAND FOLDER, unless the folder was completed from the same recipe.
+install_once() {
+  local folder=$HANDOFF_TOOLS_DIR/$1 recipe=$2
+  shift 2
+  [[ -f $folder/.recipe && $(<"$folder/.recipe") == "$recipe" ]] && return
+  say "installing ${folder##*/} into $folder"
+  rm -f "$folder/.recipe"
+  "$@" "$folder" || die "could not install ${folder##*/}; the cause is above"
+  printf '%s\n' "$recipe" >"$folder/.recipe"
+}
+
+conda_create() {
+  command -v micromamba >/dev/null ||
+    die "micromamba is needed to install $1: see https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html"
+  rm -rf "$2"
+  micromamba create --yes --quiet --root-prefix "$HANDOFF_TOOLS_DIR/mamba" --prefix "$2" \
+    --override-channels --channel conda-forge "$1" >&2
+}
+
+# conda_tool PACKAGE=VERSION PROGRAM...: only the named programs go on PATH, so that no other is shadowed.
+conda_tool() {
+  local name=${1%%=*} program
+  install_once "$name" "$1" conda_create "$1"
+  for program in "${@:2}"; do
+    ln -sf "../$name/bin/$program" "$HANDOFF_TOOLS_DIR/bin/$program"
+  done
+}
+
+venv_create() {
+  "$HANDOFF_TOOLS_DIR/python/bin/python3" -m venv "$2" &&
+    "$2/bin/python" -m pip install --quiet --requirement "$1" >&2
+}
+
+# python_venv NAME REQUIREMENTS. The interpreter is our own: one in a home folder may be closed to other users.
+python_venv() {
+  conda_tool python=3.12.15
+  install_once "$1" "$(<"$2")" venv_create "$2"
+}
+
+need_buf() { conda_tool buf=1.66.0 buf; }
+need_grpcurl() { conda_tool grpcurl=1.9.3 grpcurl; }
+need_llama() { conda_tool 'llama.cpp=9222' llama-server; }
+need_postgres() { conda_tool postgresql=18.6 initdb pg_ctl pg_isready postgres psql createdb; }
+need_python() { python_venv venv tests/requirements.txt; }
+need_shellcheck() { conda_tool shellcheck=0.11.0 shellcheck; }
+need_traefik() { conda_tool traefik=3.7.1 traefik; }
+
+# A compiler that the machine already has is used as it is.
+need_cargo() {
+  command -v cc >/dev/null || die "a C compiler is needed: install build-essential, or your system's equivalent"
+  command -v cargo >/dev/null || conda_tool rust=1.95.0 cargo cargo-clippy cargo-fmt clippy-driver rustc rustdoc rustfmt
+}
+need_go() { command -v go >/dev/null || conda_tool go-nocgo=1.26.3 go gofmt; }
+need_node() { command -v npm >/dev/null || conda_tool nodejs=26.10.0 node npm npx; }
