@@ -1,48 +1,50 @@
 //! Where resources come from: asking the sources, ranking what they offer, and mounting a ref as tools.
 
-use std::sync::Arc;
+mod collect;
+mod mount;
+mod rank;
+mod resource;
+mod source;
 
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use std::{sync::Arc, time::Duration};
+
+use futures::future::join_all;
+use tokio::time::{Instant, timeout_at};
 
 use crate::{
     sandbox::Sandbox,
-    store::{SessionKey, Store},
-    tools::Tool,
-    types::Variables,
+    store::Store,
+    types::{Variables, shorten},
 };
+pub use collect::{Collected, SourceReport, SourceStatus};
+pub use mount::{Mounted, Pin};
+pub use resource::{Resource, ResourceKind};
+pub use source::{Content, KnowledgeFactory, Listing, ResourceSource, Search, Unlisted};
 
-pub struct Settings {}
+const MAX_KEYWORDS: usize = 5;
+const MAX_KEYWORD_CHARS: usize = 200;
+/// How long after its deadline a source may still answer with what it has.
+const GRACE: Duration = Duration::from_millis(250);
+
+pub struct Settings {
+    source_timeout: Duration,
+    open_timeout: Duration,
+}
 
 impl Settings {
-    pub fn read(_variables: &Variables) -> Self {
-        todo!()
+    pub fn read(variables: &Variables) -> Self {
+        Self {
+            source_timeout: variables.duration("HANDOFF_SOURCE_TIMEOUT", Duration::from_secs(10)),
+            open_timeout: variables.duration("HANDOFF_RESOURCE_TIMEOUT", Duration::from_secs(120)),
+        }
     }
 }
 
 /// What a program adds through the library's builder.
 #[derive(Default)]
-pub struct Extensions {}
-
-/// Something that an LLM node can bind.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Resource {
-    pub(crate) reference: String,
-    pub(crate) kind: ResourceKind,
-    pub(crate) name: String,
-    pub(crate) description: String,
-    pub(crate) source: String,
-    pub(crate) version: Option<String>,
-    /// What its source needs to fetch it. It is stored, but never shown to a caller or a model.
-    pub(crate) locator: Value,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum ResourceKind {
-    Skill,
-    KnowledgeBase,
-    Tool,
+pub struct Extensions {
+    pub sources: Vec<Arc<dyn ResourceSource>>,
+    pub knowledge_factory: Option<Arc<dyn KnowledgeFactory>>,
 }
 
 pub struct Query {
@@ -52,72 +54,86 @@ pub struct Query {
     pub skill_source_ids: Vec<String>,
 }
 
-pub struct Collected {
-    pub resources: Vec<Arc<Resource>>,
-    /// The refs of the skills in `resources` that matched a keyword, best first.
-    pub matching_skills: Vec<String>,
-    pub sources: Vec<SourceReport>,
-}
-
-pub struct SourceReport {
-    pub source: String,
-    pub status: SourceStatus,
-    pub count: usize,
-    pub omitted: usize,
-    /// Short enough for a prompt.
-    pub message: String,
-    /// Each item that was skipped, mended or failed, and why.
-    pub notes: Vec<(String, String)>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum SourceStatus {
-    Ok,
-    Skipped,
-    Error,
-}
-
-/// A resource as an agent holds it: a skill by its digest, a tool by its schema. The serde form is the stored one.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Pin {}
-
-/// What a node's pins give it.
-#[derive(Default)]
-pub struct Mounted {
-    pub tools: Vec<Arc<dyn Tool>>,
-    /// The name and description of each skill.
-    pub skills: Vec<(String, String)>,
-}
-
 /// A cheap handle on all sources.
 #[derive(Clone)]
-pub struct Catalog {}
+pub struct Catalog(Arc<Inner>);
 
-#[allow(unused_variables)]
+struct Inner {
+    sources: Vec<Arc<dyn ResourceSource>>,
+    knowledge_factory: Option<Arc<dyn KnowledgeFactory>>,
+    source_timeout: Duration,
+    open_timeout: Duration,
+    store: Store,
+    sandbox: Sandbox,
+}
+
 impl Catalog {
     /// Returns at once, without contacting a source.
     pub fn new(settings: Settings, extensions: Extensions, store: Store, sandbox: Sandbox) -> Self {
-        todo!()
+        let mut sources: Vec<Arc<dyn ResourceSource>> = Vec::new();
+        sources.extend(extensions.sources);
+        Self(Arc::new(Inner {
+            sources,
+            knowledge_factory: extensions.knowledge_factory,
+            source_timeout: settings.source_timeout,
+            open_timeout: settings.open_timeout,
+            store,
+            sandbox,
+        }))
     }
+
     /// Asks all sources at once, each under a deadline.
     pub async fn collect(&self, query: &Query) -> Collected {
-        todo!()
+        let search = &self.search(&query.keywords, &query.skill_source_ids);
+        let answers = join_all(self.0.sources.iter().map(|source| async move {
+            let answer = timeout_at(search.deadline + GRACE, source.list(search)).await;
+            (source.name(), answer.unwrap_or_else(|_| Err(Unlisted::Failed(too_slow()))))
+        }))
+        .await;
+        collect::merge(&answers, &search.keywords, query.max_resources)
     }
+
     /// Looks up a saved team's ref without a collection.
     pub async fn find(&self, reference: &str) -> Result<Arc<Resource>, String> {
-        todo!()
+        let search = self.search(&[], &[]);
+        let mut reason = None;
+        for source in self.0.sources.iter().filter(|source| source.owns(reference)) {
+            match timeout_at(search.deadline + GRACE, source.find(reference, &search)).await {
+                Ok(Ok(resource)) => return Ok(resource),
+                Ok(Err(error)) => reason.get_or_insert(error),
+                Err(_) => reason.get_or_insert_with(|| format!("{}: {}", source.name(), too_slow())),
+            };
+        }
+        Err(reason.unwrap_or_else(|| {
+            "no source on this server has refs of that form; `handoff resources` lists those there are".to_owned()
+        }))
     }
-    /// Fetches a resource and fixes its content, so that every replica can mount it while the session lasts.
-    pub async fn pin(&self, resource: &Resource, session: SessionKey) -> Result<Pin, String> {
-        todo!()
-    }
-    /// The tools for one node. It fails if a pin cannot be had as it was, or if two skills have one name.
-    pub async fn mount(&self, pins: &[Pin]) -> Result<Mounted, String> {
-        todo!()
-    }
+
     /// Stops what the sources started.
     pub async fn close(&self) {
-        todo!()
+        join_all(self.0.sources.iter().map(|source| source.close())).await;
     }
+
+    fn search(&self, keywords: &[String], skill_source_ids: &[String]) -> Search {
+        let mut distinct = Vec::new();
+        for keyword in trimmed(keywords).map(|keyword| shorten(keyword, MAX_KEYWORD_CHARS)) {
+            if distinct.len() < MAX_KEYWORDS && !distinct.contains(&keyword) {
+                distinct.push(keyword);
+            }
+        }
+        Search {
+            keywords: distinct,
+            skill_source_ids: trimmed(skill_source_ids).map(str::to_owned).collect(),
+            deadline: Instant::now() + self.0.source_timeout,
+        }
+    }
+}
+
+fn trimmed(items: &[String]) -> impl Iterator<Item = &str> {
+    items.iter().map(|item| item.trim()).filter(|item| !item.is_empty())
+}
+
+/// What to say of a source, or a part of one, that missed its deadline.
+fn too_slow() -> String {
+    "no answer in time (HANDOFF_SOURCE_TIMEOUT)".to_owned()
 }
