@@ -1,2 +1,4 @@
 //! Tests of the real binary over gRPC, with loopback servers for everything outside it.
 #![allow(clippy::unwrap_used)]
+
+mod support;
