@@ -1,9 +1,29 @@
 //! Agents as data: reading, checking and compiling them. Nothing here does I/O.
 
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+mod compile;
+mod flow;
+mod form;
+mod json;
+mod limits;
+mod read;
+mod report;
+mod schema;
+mod write;
 
-use crate::types::{Problem, Variables};
+use serde::{Deserialize, Serialize};
+
+pub use compile::{Compiled, compile};
+pub use form::{check_form, check_request};
+pub use limits::Limits;
+pub use read::{SavedTeams, read_request, read_saved};
+pub use schema::request_schema;
+pub use write::to_json;
+
+/// Where a workflow's first edges come from.
+pub const START: &str = "START";
+/// The route of the edge that is taken when its node chooses none.
+pub const DEFAULT_ROUTE: &str = "__DEFAULT__";
+const NODE_TYPES: [&str; 5] = ["llm", "sequential", "parallel", "loop", "workflow"];
 
 /// The arguments of `create_agents`.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -37,6 +57,19 @@ pub enum NodeKind {
     Parallel { children: Vec<String>, on_failure: OnFailure, max_concurrency: Option<u32> },
     Loop { children: Vec<String>, max_iterations: Option<u32>, output_node: Option<String> },
     Workflow { edges: Vec<Edge>, max_concurrency: Option<u32>, max_iterations: Option<u32> },
+}
+
+impl NodeKind {
+    /// The node's `type` in JSON.
+    pub fn type_name(&self) -> &'static str {
+        match self {
+            Self::Llm(_) => "llm",
+            Self::Sequential { .. } => "sequential",
+            Self::Parallel { .. } => "parallel",
+            Self::Loop { .. } => "loop",
+            Self::Workflow { .. } => "workflow",
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -131,54 +164,11 @@ pub struct FlowEdge {
 pub enum Condition {
     Always,
     Routes(Vec<String>),
+    /// Only on a member that also has an edge with `Routes`.
     Default,
 }
 
-/// What the operator allows in a blueprint.
-#[derive(Clone, Debug)]
-pub struct Limits {
-    pub node_types: Vec<&'static str>,
-    pub max_depth: usize,
-    pub max_blueprints: usize,
-    pub max_nodes: usize,
-    pub max_iterations: u32,
-    pub max_tools: usize,
-}
-
-impl Limits {
-    pub fn read(_variables: &Variables) -> Self {
-        todo!()
-    }
-}
-
-/// The verdict on a well-formed blueprint. There is a plan exactly when there are no problems.
-pub struct Compiled {
-    pub plan: Option<Plan>,
-    pub problems: Vec<Problem>,
-    pub warnings: Vec<Problem>,
-}
-
-/// Reads the JSON arguments of `create_agents`. On failure it gives every problem of form, `check_request`'s too.
-pub fn read_request(_arguments: &Value, _limits: &Limits) -> Result<CreateRequest, Vec<Problem>> {
-    todo!()
-}
-
-/// Every problem of form, which refuses the whole request.
-pub fn check_request(_request: &CreateRequest, _limits: &Limits) -> Vec<Problem> {
-    todo!()
-}
-
-/// Every problem of form in one blueprint, with paths under `field`, such as `agents[0]` or `blueprint`.
-pub fn check_form(_blueprint: &Blueprint, _field: &str, _limits: &Limits) -> Vec<Problem> {
-    todo!()
-}
-
-/// Checks the tree and the graphs of a well-formed blueprint, with paths under `field`.
-pub fn compile(_blueprint: &Blueprint, _field: &str, _limits: &Limits) -> Compiled {
-    todo!()
-}
-
-/// The flat JSON Schema of `create_agents`, offering only what is allowed.
-pub fn request_schema(_limits: &Limits, _python_tools: bool) -> Value {
-    todo!()
+/// Blank text in an optional field means that the field is absent, however the blueprint arrived.
+pub fn unless_blank(text: String) -> Option<String> {
+    (!text.trim().is_empty()).then_some(text)
 }

@@ -1,0 +1,48 @@
+//! What the operator allows in a blueprint.
+
+use super::NODE_TYPES;
+use crate::types::Variables;
+
+/// The executor nests as deeply as a team does, so no setting lifts this.
+const DEEPEST: usize = 32;
+
+#[derive(Clone, Debug)]
+pub struct Limits {
+    pub node_types: Vec<&'static str>,
+    pub max_depth: usize,
+    pub max_blueprints: usize,
+    pub max_nodes: usize,
+    pub max_iterations: u32,
+    pub max_tools: usize,
+}
+
+impl Limits {
+    pub fn read(variables: &Variables) -> Self {
+        let max_depth = variables.count("HANDOFF_MAX_DEPTH", 8);
+        if max_depth > DEEPEST {
+            variables.reject("HANDOFF_MAX_DEPTH", format!("{max_depth} is more than the most possible, {DEEPEST}"));
+        }
+        Self {
+            node_types: read_node_types(variables),
+            max_depth: max_depth.min(DEEPEST),
+            max_blueprints: variables.count("HANDOFF_MAX_BLUEPRINTS", 32),
+            max_nodes: variables.count("HANDOFF_MAX_NODES", 256),
+            max_iterations: u32::try_from(variables.count("HANDOFF_MAX_ITERATIONS", 100)).unwrap_or(u32::MAX),
+            max_tools: variables.count("HANDOFF_MAX_TOOLS", 128),
+        }
+    }
+
+    pub(super) fn allows(&self, node_type: &str) -> bool {
+        self.node_types.contains(&node_type)
+    }
+}
+
+/// `llm` is always allowed, since no team can be made without it.
+fn read_node_types(variables: &Variables) -> Vec<&'static str> {
+    let chosen = variables.list("HANDOFF_NODE_TYPES");
+    for unknown in chosen.iter().filter(|name| !NODE_TYPES.contains(&name.as_str())) {
+        variables.reject("HANDOFF_NODE_TYPES", format!("{unknown:?} is not one of {}", NODE_TYPES.join(", ")));
+    }
+    let allowed = |name: &&str| *name == "llm" || chosen.is_empty() || chosen.iter().any(|choice| choice == name);
+    NODE_TYPES.into_iter().filter(allowed).collect()
+}

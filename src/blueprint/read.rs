@@ -1,0 +1,221 @@
+//! Reads blueprints from JSON in VeADK's shape.
+
+use serde_json::Value;
+
+use super::{
+    Blueprint, CreateRequest, Edge, Limits, LlmNode, NODE_TYPES, Node, NodeKind, OnFailure, PythonTool, check_form,
+    check_request,
+    json::{Object, describe, read_object},
+    report::{Report, advise, quote},
+    unless_blank,
+};
+use crate::types::Problem;
+
+/// What a blueprint file holds.
+#[derive(Debug)]
+pub struct SavedTeams {
+    /// Each with its path in the file.
+    pub blueprints: Vec<(String, Blueprint)>,
+    /// The index of the one to run.
+    pub target: usize,
+}
+
+/// Reads the JSON arguments of `create_agents`. On failure it gives every problem of form, `check_request`'s too.
+pub fn read_request(arguments: &Value, limits: &Limits) -> Result<CreateRequest, Vec<Problem>> {
+    Reader { limits, needs_task: true }.request(arguments)
+}
+
+/// Reads one blueprint or whole `create_agents` arguments. A saved team may leave its task to each run.
+pub fn read_saved(document: &Value, limits: &Limits) -> Result<SavedTeams, Vec<Problem>> {
+    let reader = Reader { limits, needs_task: false };
+    if document.get("agents").is_some() || document.get("handoff_to").is_some() {
+        let CreateRequest { agents, handoff_to, .. } = reader.request(document)?;
+        let target = agents.iter().position(|agent| agent.name == handoff_to).unwrap_or_default();
+        let fields = (0..).map(|index| format!("agents[{index}]"));
+        return Ok(SavedTeams { blueprints: fields.zip(agents).collect(), target });
+    }
+    let mut report = Report::default();
+    let blueprint = reader.blueprint(document, "", &mut report);
+    conclude(report, check_form(&blueprint, "", limits))?;
+    Ok(SavedTeams { blueprints: vec![(String::new(), blueprint)], target: 0 })
+}
+
+/// Adds the problems of form, but for those that only come of a value that could not be read.
+fn conclude(mut report: Report, mut of_form: Vec<Problem>) -> Result<(), Vec<Problem>> {
+    let unreadable = report.covers("");
+    of_form.retain(|problem| !unreadable && !report.covers(&problem.field));
+    if report.is_empty() && !of_form.is_empty() {
+        return Err(of_form);
+    }
+    for problem in of_form {
+        report.add(problem.field, problem.message);
+    }
+    if report.is_empty() { Ok(()) } else { Err(report.finish()) }
+}
+
+/// Lists are read to one item past their limit, which is enough for the check of form to refuse them.
+struct Reader<'a> {
+    limits: &'a Limits,
+    needs_task: bool,
+}
+
+impl Reader<'_> {
+    fn request(&self, arguments: &Value) -> Result<CreateRequest, Vec<Problem>> {
+        let mut report = Report::default();
+        let what = "an object with collection_id, agents and handoff_to";
+        let request = read_object(arguments, "", what, &mut report, |object| CreateRequest {
+            collection_id: object.optional_text("collection_id").unwrap_or_default(),
+            agents: object.list("agents", self.limits.max_blueprints + 1, |agent, field, report| {
+                self.blueprint(agent, field, report)
+            }),
+            handoff_to: object.required_text("handoff_to", "the name of the agent that is to answer"),
+        });
+        conclude(report, check_request(&request, self.limits)).map(|()| request)
+    }
+
+    fn blueprint(&self, value: &Value, field: &str, report: &mut Report) -> Blueprint {
+        read_object(value, field, "an object with name, task, root_node and nodes", report, |object| {
+            object.refuse_unknown("a blueprint", &["name", "task", "root_node", "nodes"]);
+            Blueprint {
+                name: object.required_text("name", "the agent a name such as report_writer"),
+                task: match self.needs_task {
+                    true => object.required_text("task", "what the agent is to do this time"),
+                    false => object.text("task"),
+                },
+                root_node: object.required_text("root_node", "the id of the outermost node"),
+                nodes: object.list("nodes", self.limits.max_nodes + 1, |node, field, report| {
+                    read_object(node, field, "an object with id and type", report, read_node)
+                }),
+            }
+        })
+    }
+}
+
+fn fields_of(node_type: &str) -> &'static [&'static str] {
+    match node_type {
+        "llm" => &["instruction", "resources", "python_tools", "model_name", "model_provider", "model_api_base"],
+        "sequential" => &["children"],
+        "parallel" => &["children", "on_failure", "max_concurrency"],
+        "loop" => &["children", "max_iterations", "output_node"],
+        "workflow" => &["edges", "max_concurrency", "max_iterations"],
+        _ => &[],
+    }
+}
+
+fn read_node(object: &mut Object) -> Node {
+    let id = object.required_text("id", "the node an id such as draft");
+    let description = object.text("description");
+    let node_type = object.required_text("type", "one of llm, sequential, parallel, loop, workflow");
+    let kind = match node_type.as_str() {
+        "llm" => NodeKind::Llm(read_llm(object)),
+        "sequential" => NodeKind::Sequential { children: object.texts("children") },
+        "parallel" => NodeKind::Parallel {
+            children: object.texts("children"),
+            on_failure: read_on_failure(object),
+            max_concurrency: object.count("max_concurrency"),
+        },
+        "loop" => NodeKind::Loop {
+            children: object.texts("children"),
+            max_iterations: object.count("max_iterations"),
+            output_node: object.optional_text("output_node"),
+        },
+        "workflow" => NodeKind::Workflow {
+            edges: object.list("edges", usize::MAX, read_edge),
+            max_concurrency: object.count("max_concurrency"),
+            max_iterations: object.count("max_iterations"),
+        },
+        unknown => {
+            if object.get("type").is_some_and(Value::is_string) {
+                let advice = advise(unknown, NODE_TYPES.into_iter());
+                object.problem("type", format_args!("{} is not a node type; {advice}", quote(unknown)));
+            }
+            NodeKind::Llm(LlmNode::default())
+        }
+    };
+    refuse_foreign_fields(object, &node_type);
+    Node { id, description, kind }
+}
+
+/// The schema is flat, and some models fill in all of it, so another type's field may be there if it says nothing.
+fn refuse_foreign_fields(object: &mut Object, node_type: &str) {
+    let own = [&["id", "type", "description"], fields_of(node_type)].concat();
+    for (name, value) in object.entries().filter(|(name, value)| !own.contains(name) && !value.is_null()) {
+        let owners: Vec<_> = NODE_TYPES.into_iter().filter(|other| fields_of(other).contains(&name)).collect();
+        let says_nothing = value == ""
+            || value == 0
+            || value.as_array().is_some_and(Vec::is_empty)
+            || (name == "on_failure" && value == "fail");
+        if owners.is_empty() {
+            object.refuse(name, "this node", &own);
+        } else if !says_nothing && NODE_TYPES.contains(&node_type) {
+            let owners = owners.join(" and ");
+            object.problem(name, format_args!("is only for {owners} nodes; remove it from this {node_type} node"));
+        }
+    }
+}
+
+fn read_llm(object: &mut Object) -> LlmNode {
+    LlmNode {
+        instruction: object.required_text("instruction", "the node's system prompt"),
+        resources: object.texts("resources"),
+        python_tools: object.list("python_tools", usize::MAX, read_python_tool),
+        model_name: object.texts("model_name").into_iter().filter_map(unless_blank).collect(),
+        model_provider: object.optional_text("model_provider"),
+        model_api_base: object.optional_text("model_api_base"),
+    }
+}
+
+fn read_python_tool(value: &Value, field: &str, report: &mut Report) -> PythonTool {
+    read_object(value, field, "an object with name, description and code", report, |object| {
+        object.refuse_unknown("a Python tool", &["name", "description", "code", "entrypoint", "dependencies"]);
+        PythonTool {
+            name: object.required_text("name", "the name that the model calls"),
+            description: object.required_text("description", "what the tool does and when to call it"),
+            code: object.required_text("code", "Python source that defines the function"),
+            entrypoint: object.optional_text("entrypoint"),
+            dependencies: object.texts("dependencies"),
+        }
+    })
+}
+
+fn read_on_failure(object: &mut Object) -> OnFailure {
+    match object.optional_text("on_failure").as_deref() {
+        None | Some("fail") => OnFailure::Fail,
+        Some("continue") => OnFailure::Continue,
+        Some(other) => {
+            object.problem("on_failure", format_args!("must be fail or continue, not {}", quote(other)));
+            OnFailure::Fail
+        }
+    }
+}
+
+fn read_edge(value: &Value, field: &str, report: &mut Report) -> Edge {
+    read_object(value, field, "an object with from and to", report, |object| {
+        let names =
+            [object.either("from", "from_node"), object.either("to", "to_node"), object.either("route", "routes")];
+        for (name, value) in object.entries() {
+            if !names.contains(&name) && !["from_node", "to_node", "routes"].contains(&name) && !value.is_null() {
+                object.refuse(name, "an edge", &["from", "to", "route"]);
+            }
+        }
+        let [from, to, route] = names;
+        Edge {
+            from: object.required_text(from, "a node id, or START"),
+            to: object.required_text(to, "a node id"),
+            routes: object.list(route, usize::MAX, read_route).into_iter().filter_map(unless_blank).collect(),
+        }
+    })
+}
+
+fn read_route(value: &Value, field: &str, report: &mut Report) -> String {
+    match value {
+        Value::String(route) => route.clone(),
+        Value::Bool(route) => route.to_string(),
+        Value::Number(route) if !route.is_f64() => route.to_string(),
+        // Providers that keep all numbers as floats write 1 as 1.0.
+        _ => value.as_f64().filter(|route| route.fract() == 0.0).map(|route| route.to_string()).unwrap_or_else(|| {
+            report.add(field, format_args!("must be a string, a whole number or a boolean, not {}", describe(value)));
+            String::new()
+        }),
+    }
+}
