@@ -12,6 +12,8 @@ use futures::future::join_all;
 use tokio::time::{Instant, timeout_at};
 
 use crate::{
+    cloud::{self, AccountKey, Cloud},
+    model::KeyLookup,
     sandbox::Sandbox,
     store::Store,
     types::{Variables, shorten},
@@ -27,6 +29,7 @@ const MAX_KEYWORD_CHARS: usize = 200;
 const GRACE: Duration = Duration::from_millis(250);
 
 pub struct Settings {
+    cloud: cloud::Settings,
     source_timeout: Duration,
     open_timeout: Duration,
 }
@@ -34,6 +37,7 @@ pub struct Settings {
 impl Settings {
     pub fn read(variables: &Variables) -> Self {
         Self {
+            cloud: cloud::Settings::read(variables),
             source_timeout: variables.duration("HANDOFF_SOURCE_TIMEOUT", Duration::from_secs(10)),
             open_timeout: variables.duration("HANDOFF_RESOURCE_TIMEOUT", Duration::from_secs(120)),
         }
@@ -59,6 +63,7 @@ pub struct Query {
 pub struct Catalog(Arc<Inner>);
 
 struct Inner {
+    cloud: Cloud,
     sources: Vec<Arc<dyn ResourceSource>>,
     knowledge_factory: Option<Arc<dyn KnowledgeFactory>>,
     source_timeout: Duration,
@@ -70,9 +75,11 @@ struct Inner {
 impl Catalog {
     /// Returns at once, without contacting a source.
     pub fn new(settings: Settings, extensions: Extensions, store: Store, sandbox: Sandbox) -> Self {
+        let cloud = Cloud::new(settings.cloud);
         let mut sources: Vec<Arc<dyn ResourceSource>> = Vec::new();
         sources.extend(extensions.sources);
         Self(Arc::new(Inner {
+            cloud,
             sources,
             knowledge_factory: extensions.knowledge_factory,
             source_timeout: settings.source_timeout,
@@ -109,6 +116,11 @@ impl Catalog {
         }))
     }
 
+    /// Finds the account's Ark key, if there are credentials to ask with.
+    pub fn key_lookup(&self) -> Option<Arc<dyn KeyLookup>> {
+        self.0.cloud.has_credentials().then(|| Arc::new(self.0.cloud.clone()) as _)
+    }
+
     /// Stops what the sources started.
     pub async fn close(&self) {
         join_all(self.0.sources.iter().map(|source| source.close())).await;
@@ -126,6 +138,13 @@ impl Catalog {
             skill_source_ids: trimmed(skill_source_ids).map(str::to_owned).collect(),
             deadline: Instant::now() + self.0.source_timeout,
         }
+    }
+}
+
+#[async_trait::async_trait]
+impl KeyLookup for Cloud {
+    async fn key(&self) -> Result<secrecy::SecretString, String> {
+        Ok(self.account_key(AccountKey::Ark).await?)
     }
 }
 

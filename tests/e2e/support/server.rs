@@ -25,7 +25,9 @@ const CLOUD_HOSTS: &[(&str, &str)] = &[
     ("MODEL_AGENT_API_BASE", "http://{closed}/v1"),
     // Skill sources.
     ("HANDOFF_SKILL_HUB_URL", "http://{closed}"),
-    // Cloud services.
+    // Cloud services: the gateway takes the place of every default host.
+    ("HANDOFF_CLOUD_GATEWAY", "http://{closed}"),
+    ("HANDOFF_IAM_FILE", "no-iam-file"),
 ];
 
 /// A loopback address that refuses connections. It stays bound, so nothing else can come to listen there.
