@@ -1,16 +1,42 @@
 //! Confined processes for code that is not trusted.
 
-use crate::types::Variables;
+#[cfg_attr(
+    not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))),
+    path = "confine/unsupported.rs"
+)]
+mod confine;
+mod files;
+mod folder;
+mod function;
+mod host;
+mod janitor;
+mod output;
+mod pool;
+mod process;
+mod program;
+mod settings;
+mod usage;
+mod worker;
 
-pub struct Settings {}
+use std::{
+    io,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
-impl Settings {
-    pub fn read(_variables: &Variables) -> Self {
-        Self {}
-    }
-}
+use tokio::sync::SetOnce;
+use tokio_util::task::AbortOnDropHandle;
 
-/// What the probe at start-up found.
+pub use files::Session;
+pub use function::{Function, Returned};
+use host::Host;
+use janitor::Janitor;
+use pool::Pool;
+pub use program::{Language, Program, Source};
+use settings::Mode;
+pub use settings::Settings;
+
+/// What the probe found.
 #[derive(Clone, Debug, Default)]
 pub struct Capability {
     pub available: bool,
@@ -20,20 +46,142 @@ pub struct Capability {
     pub packages: Vec<String>,
 }
 
-/// A cheap handle on the pool of workers.
-#[derive(Clone)]
-pub struct Sandbox {}
+/// Why code did not run or did not finish, worded for a model.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(String);
 
-impl Sandbox {
-    /// Returns at once; the probe runs in the background.
-    pub fn start(_settings: Settings) -> Self {
-        Self {}
+impl Error {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self(message.into())
     }
 
-    pub async fn capability(&self) -> std::sync::Arc<Capability> {
-        std::sync::Arc::default()
+    /// Adds a labelled detail, unless it is empty.
+    fn with(self, label: &str, detail: &str) -> Self {
+        if detail.is_empty() { self } else { Self(format!("{self}\n{label}: {detail}")) }
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        Self(format!("the sandbox failed: {error}"))
+    }
+}
+
+/// A cheap handle on the pool of workers.
+#[derive(Clone)]
+pub struct Sandbox(Arc<Shared>);
+
+struct Shared {
+    settings: Settings,
+    probe: OnceLock<AbortOnDropHandle<()>>,
+    janitor: OnceLock<Arc<Janitor>>,
+    probed: SetOnce<Probed>,
+    schemas: function::Schemas,
+}
+
+struct Probed {
+    capability: Arc<Capability>,
+    pool: Option<Arc<Pool>>,
+}
+
+impl Probed {
+    fn unavailable(reason: String) -> Self {
+        Self { capability: Arc::new(Capability { reason, ..Capability::default() }), pool: None }
+    }
+}
+
+impl Sandbox {
+    /// Starts no process: the probe waits for `probe_in_background` or the first use, and the pool for the first tool.
+    pub fn start(settings: Settings) -> Self {
+        let schemas = moka::future::Cache::builder().max_capacity(512).time_to_live(Duration::from_secs(3600)).build();
+        Self(Arc::new(Shared {
+            settings,
+            probe: OnceLock::new(),
+            janitor: OnceLock::new(),
+            probed: SetOnce::new(),
+            schemas,
+        }))
+    }
+
+    pub fn probe_in_background(&self) {
+        self.0.probe.get_or_init(|| AbortOnDropHandle::new(tokio::spawn(self.clone().probe())));
+    }
+
+    pub async fn capability(&self) -> Arc<Capability> {
+        self.probed().await.capability.clone()
+    }
+
+    /// The longest that one call may take.
+    pub fn timeout(&self) -> Duration {
+        self.0.settings.limits.time
+    }
+
+    pub fn allows_network(&self) -> bool {
+        self.0.settings.network
     }
 
     /// Ends all workers and removes their folders.
-    pub async fn close(&self) {}
+    pub async fn close(&self) {
+        let _ = self.0.probed.set(Probed::unavailable("the server is shutting down".to_owned()));
+        if let Some(probe) = self.0.probe.get() {
+            probe.abort();
+        }
+        if let Some(pool) = self.started_pool() {
+            pool.close();
+        }
+        if let Some(janitor) = self.0.janitor.get() {
+            janitor.dismiss().await;
+        }
+    }
+
+    async fn probe(self) {
+        let settings = &self.0.settings;
+        let found = async {
+            if settings.mode == Mode::Off {
+                return Err("HANDOFF_SANDBOX is off".to_owned());
+            }
+            let janitor = Janitor::start(&settings.directory).map_err(|error| {
+                format!("cannot use the folder {} (HANDOFF_SANDBOX_DIR): {error}", settings.directory.display())
+            })?;
+            Host::probe(settings, self.0.janitor.get_or_init(|| Arc::new(janitor)).clone()).await
+        };
+        let probed = match found.await {
+            Ok((host, capability)) => {
+                Probed { capability: Arc::new(capability), pool: Some(Pool::new(host, settings.pool)) }
+            }
+            Err(reason) => Probed::unavailable(reason),
+        };
+        match &*probed.capability {
+            Capability { confined: true, version, .. } => tracing::info!(version, "Python runs confined"),
+            Capability { available: true, reason, .. } => tracing::warn!(reason, "code runs unconfined"),
+            _ if settings.mode == Mode::Off => {}
+            Capability { reason, .. } => tracing::warn!(reason, "Python tools and scripts are refused"),
+        }
+        let _ = self.0.probed.set(probed);
+    }
+
+    async fn probed(&self) -> &Probed {
+        if !self.0.probed.initialized() {
+            self.probe_in_background();
+        }
+        self.0.probed.wait().await
+    }
+
+    async fn pool(&self) -> Result<&Arc<Pool>, Error> {
+        let Probed { pool, capability } = self.probed().await;
+        pool.as_ref().ok_or_else(|| Error(format!("this server cannot run code: {}", capability.reason)))
+    }
+
+    fn started_pool(&self) -> Option<&Arc<Pool>> {
+        self.0.probed.get()?.pool.as_ref()
+    }
+}
+
+async fn blocking<T, E>(work: impl FnOnce() -> Result<T, E> + Send + 'static) -> Result<T, Error>
+where
+    T: Send + 'static,
+    E: Into<Error> + Send + 'static,
+{
+    tokio::task::spawn_blocking(work).await.map_err(io::Error::other)?.map_err(Into::into)
 }

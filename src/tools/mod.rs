@@ -4,6 +4,7 @@ mod context;
 pub mod knowledge;
 pub mod python;
 pub mod run_code;
+mod sandboxed;
 pub mod script;
 
 use async_trait::async_trait;

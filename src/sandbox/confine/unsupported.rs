@@ -1,0 +1,28 @@
+//! Stands in for confinement on systems that have none. No policy can be made, so the types are empty.
+
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
+
+use super::process::Profile;
+
+pub enum Policy {}
+
+impl Policy {
+    pub fn new(_readable: Vec<PathBuf>, _private: &[PathBuf], _network: bool) -> Result<Self, String> {
+        Err("confinement needs Linux on x86-64 or AArch64".to_owned())
+    }
+
+    pub fn prepare(&self, _profile: Profile, _readable: Option<&Path>, _writable: &[PathBuf]) -> io::Result<Prepared> {
+        match *self {}
+    }
+}
+
+pub enum Prepared {}
+
+impl Prepared {
+    pub fn enter(&self) -> io::Result<()> {
+        match *self {}
+    }
+}

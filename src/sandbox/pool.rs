@@ -1,0 +1,189 @@
+//! Bounds the processes, shares them among tenants, and keeps some started ahead of need.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use rustix::process::Signal;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Error, host::Host, settings::PoolSize, worker::Worker};
+use crate::types::Tenant;
+
+/// How long a worker is kept for another call of its tool.
+const KEEP_FOR: Duration = Duration::from_secs(60);
+
+/// Busy and kept workers together stay within the limits; spares are extra.
+pub struct Pool {
+    pub host: Arc<Host>,
+    size: PoolSize,
+    slots: Arc<Semaphore>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    tenant_slots: HashMap<Tenant, Weak<Semaphore>>,
+    /// Workers that have run no tool's code, oldest first.
+    spares: VecDeque<Worker>,
+    spares_starting: usize,
+    /// Oldest first.
+    kept: VecDeque<Kept>,
+}
+
+/// The only caller that a used worker may serve again.
+#[derive(Clone, PartialEq)]
+pub struct Owner {
+    pub tenant: Tenant,
+    pub session: String,
+    pub function: u64,
+}
+
+struct Kept {
+    owner: Owner,
+    worker: Worker,
+    _expiry: AbortOnDropHandle<()>,
+}
+
+/// The right to run one process group.
+pub struct Slot {
+    tenant: Tenant,
+    tenant_permit: OwnedSemaphorePermit,
+    _permit: OwnedSemaphorePermit,
+}
+
+impl Pool {
+    pub fn new(host: Arc<Host>, size: PoolSize) -> Arc<Self> {
+        Arc::new(Self { host, size, slots: Arc::new(Semaphore::new(size.workers)), state: Mutex::default() })
+    }
+
+    /// A slot for a process that the caller starts.
+    pub async fn slot(&self, tenant: &Tenant) -> Result<Slot, Error> {
+        let slot = self.wait_for_slot(tenant).await?;
+        self.make_room(&slot);
+        Ok(slot)
+    }
+
+    /// A worker that has run nothing.
+    pub async fn fresh_worker(self: &Arc<Self>, tenant: &Tenant) -> Result<(Slot, Worker), Error> {
+        Ok((self.slot(tenant).await?, self.spare().await?))
+    }
+
+    /// The owner's kept worker, or else a fresh one.
+    pub async fn worker_for(self: &Arc<Self>, owner: &Owner) -> Result<(Slot, Worker), Error> {
+        let slot = self.wait_for_slot(&owner.tenant).await?;
+        if let Some(mut worker) = self.take_kept(owner)
+            && worker.is_alive()
+        {
+            worker.process.signal(Signal::CONT);
+            return Ok((slot, worker));
+        }
+        self.make_room(&slot);
+        Ok((slot, self.spare().await?))
+    }
+
+    /// Keeps a stopped worker, so that the next call of its tool need not import everything again.
+    pub fn keep(self: &Arc<Self>, owner: Owner, worker: Worker) {
+        let (pool, expiring) = (Arc::downgrade(self), owner.clone());
+        let expiry = tokio::spawn(async move {
+            tokio::time::sleep(KEEP_FOR).await;
+            if let Some(pool) = pool.upgrade() {
+                pool.state.lock().kept.retain(|kept| kept.owner != expiring);
+            }
+        });
+        self.state.lock().kept.push_back(Kept { owner, worker, _expiry: AbortOnDropHandle::new(expiry) });
+    }
+
+    /// Ends the workers that were kept for a function.
+    pub fn release(&self, function: u64) {
+        self.state.lock().kept.retain(|kept| kept.owner.function != function);
+    }
+
+    pub fn close(&self) {
+        self.slots.close();
+        let mut state = self.state.lock();
+        state.spares.clear();
+        state.kept.clear();
+    }
+
+    /// A tenant queues for its own share first, so its backlog never stands in front of another's call.
+    async fn wait_for_slot(&self, tenant: &Tenant) -> Result<Slot, Error> {
+        let deadline = tokio::time::Instant::now() + self.size.wait;
+        let acquire =
+            async |slots: Arc<Semaphore>, setting: &str| match tokio::time::timeout_at(deadline, slots.acquire_owned())
+                .await
+            {
+                Ok(permit) => permit.map_err(|_| Error::new("the server is shutting down")),
+                Err(_) => Err(Error::new(format!(
+                    "no sandbox worker came free in {} ({setting}, HANDOFF_SANDBOX_WAIT); try again later",
+                    humantime::format_duration(self.size.wait)
+                ))),
+            };
+        let tenant_permit = acquire(self.slots_of(tenant), "HANDOFF_SANDBOX_TENANT_WORKERS").await?;
+        let permit = acquire(self.slots.clone(), "HANDOFF_SANDBOX_WORKERS").await?;
+        Ok(Slot { tenant: tenant.clone(), tenant_permit, _permit: permit })
+    }
+
+    fn slots_of(&self, tenant: &Tenant) -> Arc<Semaphore> {
+        let tenants = &mut self.state.lock().tenant_slots;
+        tenants.get(tenant).and_then(Weak::upgrade).unwrap_or_else(|| {
+            tenants.retain(|_, slots| slots.strong_count() > 0);
+            let slots = Arc::new(Semaphore::new(self.size.tenant_workers));
+            tenants.insert(tenant.clone(), Arc::downgrade(&slots));
+            slots
+        })
+    }
+
+    /// A kept worker stands in a free slot, so taking a slot may end the oldest.
+    fn make_room(&self, slot: &Slot) {
+        let kept = &mut self.state.lock().kept;
+        let is_own = |kept: &Kept| kept.owner.tenant == slot.tenant;
+        let own = kept.iter().filter(|kept| is_own(kept)).count();
+        let mut surplus = own.saturating_sub(slot.tenant_permit.semaphore().available_permits());
+        kept.retain(|kept| {
+            let ends = surplus > 0 && is_own(kept);
+            surplus -= usize::from(ends);
+            !ends
+        });
+        kept.drain(..kept.len().saturating_sub(self.slots.available_permits()));
+    }
+
+    fn take_kept(&self, owner: &Owner) -> Option<Worker> {
+        let kept = &mut self.state.lock().kept;
+        let index = kept.iter().rposition(|kept| kept.owner == *owner)?;
+        kept.remove(index).map(|kept| kept.worker)
+    }
+
+    /// Spares are first started here, so a server that never runs Python has none.
+    async fn spare(self: &Arc<Self>) -> Result<Worker, Error> {
+        let (spare, missing) = {
+            let mut state = self.state.lock();
+            state.spares.retain_mut(Worker::is_alive);
+            let spare = state.spares.pop_front();
+            let missing = self.size.spares.saturating_sub(state.spares.len() + state.spares_starting);
+            state.spares_starting += missing;
+            (spare, missing)
+        };
+        for _ in 0..missing {
+            tokio::spawn(self.clone().start_spare());
+        }
+        match spare {
+            Some(worker) => Ok(worker),
+            None => Worker::start(&self.host).await,
+        }
+    }
+
+    async fn start_spare(self: Arc<Self>) {
+        // A fork stalls the server's other threads, so a quick call gets to finish first.
+        tokio::time::sleep(Duration::from_millis(10)).await;
+        let worker = Worker::start(&self.host).await;
+        let mut state = self.state.lock();
+        state.spares_starting -= 1;
+        // A failure is left for the call that next finds no spare, which can report it.
+        state.spares.extend(worker.ok().filter(|_| !self.slots.is_closed()));
+    }
+}
