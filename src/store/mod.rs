@@ -1,21 +1,39 @@
 //! Durable state on SQLite, PostgreSQL or in memory. Payloads are opaque bytes: the layers above own their formats.
 //!
 //! Every method is one atomic step, and takes effect or not even if its future is dropped.
+//!
+//! The logic is written once, over `sql`. On PostgreSQL transactions run side by side, so they take row locks in one
+//! order: the session, then a run or a blob, and the tenant's byte count last.
 
-use std::time::{Duration, SystemTime};
+mod agents;
+mod files;
+mod history;
+mod inbox;
+mod journal;
+mod lease;
+mod records;
+mod retention;
+mod runs;
+mod schema;
+mod sessions;
+mod settings;
+mod sql;
 
-use bytes::Bytes;
-use tokio::sync::broadcast;
+use std::{sync::Arc, time::Duration};
 
-use crate::types::{Artifact, Failure, Refusal, RefusalKind, RunState, Tenant, Usage, Utterance, Variables};
+use parking_lot::Mutex;
+use tokio::sync::{Notify, broadcast, watch};
+use tokio_util::{
+    sync::{CancellationToken, DropGuard},
+    task::TaskTracker,
+};
 
-pub struct Settings {}
+pub use records::*;
+use settings::Limits;
+pub use settings::Settings;
+use sql::{Access, Database, Sql};
 
-impl Settings {
-    pub fn read(_variables: &Variables) -> Self {
-        todo!()
-    }
-}
+use crate::types::{Refusal, RefusalKind};
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
@@ -47,303 +65,118 @@ impl From<Error> for Refusal {
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// Never reused, even after its session is deleted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct SessionKey(i64);
-
-/// Never reused, and rising within a session, so it also serves as a page token.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct RunKey(pub i64);
-
-/// The right to write a run's journal, until someone claims a later epoch.
-#[derive(Clone, Copy, Debug)]
-pub struct Fence {
-    pub run: RunKey,
-    /// 0 for a new run, and one more at each claim.
-    pub epoch: u32,
-}
-
-/// Who works on a run. A holder whose lease has expired is `Nobody`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Holder {
-    Nobody,
-    ThisProcess,
-    Another,
-}
-
-#[derive(Clone, Debug)]
-pub struct RunHead {
-    pub key: RunKey,
-    pub session: SessionKey,
-    pub tenant: Tenant,
-    pub session_id: String,
-    pub run_id: String,
-    pub request_digest: String,
-    pub state: RunState,
-    pub holder: Holder,
-    pub epoch: u32,
-    pub detach: bool,
-    /// Retention has removed its journal.
-    pub expired: bool,
-}
-
-pub struct RunSummary {
-    pub head: RunHead,
-    pub message: String,
-    pub outcome: Outcome,
-    pub started: SystemTime,
-    pub finished: Option<SystemTime>,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Outcome {
-    pub output: String,
-    pub failure: Option<Failure>,
-    pub usage: Usage,
-}
-
-#[derive(Clone)]
-pub struct NewFile {
-    pub name: String,
-    pub media_type: String,
-    pub data: Bytes,
-}
-
-pub struct NewRun {
-    pub session: SessionKey,
-    pub run_id: String,
-    pub request_digest: String,
-    pub message: String,
-    pub detach: bool,
-    /// What a claim needs to run it again.
-    pub request: Bytes,
-    pub attachments: Vec<NewFile>,
-}
-
-pub enum Begun {
-    /// Running, and held by this process at epoch 0.
-    Started(RunHead),
-    /// The session already has a run of that id. Nothing was written.
-    Known(RunHead),
-    /// The session has another run that is not final. Nothing was written.
-    Busy(RunHead),
-}
-
-/// What a run starts from.
-pub struct RunContext {
-    /// Oldest first, from whole final runs: a completed one gives its message and output, a cancelled one its message.
-    pub conversation: Vec<Utterance>,
-    /// The session's files, oldest first, each with whether it was attached to this run.
-    pub files: Vec<(Artifact, bool)>,
-}
-
-/// One row of a journal.
-#[derive(Clone)]
-pub struct Commit {
-    /// The highest sequence of the run so far. It never falls, but may repeat.
-    pub last_sequence: u64,
-    pub records: Bytes,
-}
-
-/// What becomes of a run with a commit.
-pub enum Then {
-    /// It goes on. `progress` says that a step finished, which resets the count of adoptions.
-    Continue { progress: bool },
-    /// It stays running with no holder.
-    Release,
-    /// It is suspended or final, with no holder.
-    Stop(RunState, Outcome),
-}
-
-pub struct Claimed {
-    /// Running, and held by this process at a new epoch.
-    pub head: RunHead,
-    pub request: Bytes,
-    /// How often it was adopted since it last made progress, this time included.
-    pub adoptions: u32,
-}
-
-/// The position after a journal row. The default is the start.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Cursor(i64);
-
-pub struct NewAgent {
-    pub name: String,
-    pub description: String,
-    pub payload: Bytes,
-}
-
-/// The call that used a collection up, and what it was told.
-#[derive(Clone)]
-pub struct Spent {
-    pub request_digest: String,
-    pub result: Bytes,
-}
-
-pub struct CollectionHead {
-    pub id: String,
-    pub spent: Option<Spent>,
-}
-
-pub enum Registered {
-    Done,
-    AlreadySpent(Spent),
-    /// The collection was replaced or has expired.
-    CollectionGone,
-}
-
-/// A hint that another process changed something. Hints may be lost or absent, so readers also poll.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Change {
-    Journal(RunKey),
-    Inbox,
-}
+/// How long a call waits for a store that is known to be failing.
+const WAIT_WHILE_FAILING: Duration = Duration::from_secs(1);
 
 /// A cheap handle. It renews this process's lease and applies retention in the background.
 #[derive(Clone)]
-pub struct Store {}
+pub struct Store {
+    shared: Arc<Shared>,
+    /// Stops the background work when the last handle goes.
+    _stop: Arc<DropGuard>,
+}
 
-#[allow(unused_variables)]
+struct Shared {
+    database: Database,
+    /// Names this process as the holder of runs.
+    process: i64,
+    limits: Limits,
+    health: watch::Sender<bool>,
+    changes: broadcast::Sender<Change>,
+    /// Runs that the database may list as ours although nothing here works on them.
+    abandoned: Arc<Mutex<Vec<lease::Abandoned>>>,
+    renew_now: Notify,
+    sweep_soon: Notify,
+    stop: CancellationToken,
+    tasks: TaskTracker,
+}
+
 impl Store {
     pub async fn open(settings: Settings) -> Result<Self> {
-        todo!()
+        let Settings { location, limits } = settings;
+        let process = lease::random_id();
+        let changes = broadcast::Sender::new(1024);
+        let stop = CancellationToken::new();
+        let guard = Arc::new(stop.clone().drop_guard());
+        let shared = Arc::new(Shared {
+            database: Database::open(location, limits, process).await?,
+            process,
+            limits,
+            health: watch::Sender::new(true),
+            changes,
+            abandoned: Arc::default(),
+            renew_now: Notify::new(),
+            sweep_soon: Notify::new(),
+            stop,
+            tasks: TaskTracker::new(),
+        });
+        shared.run(Access::Vital, schema::migrate).await?;
+        shared.renew_lease().await?;
+        shared.spawn(|shared| async move { shared.keep_lease().await });
+        shared.spawn(|shared| async move { shared.keep_sweeping().await });
+        shared.spawn(|shared| async move { shared.database.exchange_hints(&shared.changes).await });
+        Ok(Self { shared, _stop: guard })
     }
+
     /// Stops the background work and gives up the lease.
     pub async fn close(&self) {
-        todo!()
+        let shared = &self.shared;
+        shared.stop.cancel();
+        if !shared.tasks.close() {
+            return;
+        }
+        shared.tasks.wait().await;
+        if let Err(error) = shared.give_up_lease().await {
+            tracing::warn!(%error, "the lease was not given up, and will expire instead");
+        }
+        shared.database.close().await;
     }
+
     /// Whether the store has answered lately.
-    pub fn health(&self) -> tokio::sync::watch::Receiver<bool> {
-        todo!()
+    pub fn health(&self) -> watch::Receiver<bool> {
+        self.shared.health.subscribe()
     }
+
     pub fn changes(&self) -> broadcast::Receiver<Change> {
-        todo!()
+        self.shared.changes.subscribe()
     }
+
     /// How long a lease lasts.
     pub fn lease_time(&self) -> Duration {
-        todo!()
+        self.shared.limits.lease
     }
 
-    /// Finds or creates a session, and marks it as in use.
-    pub async fn open_session(&self, tenant: &Tenant, id: &str) -> Result<SessionKey> {
-        todo!()
-    }
-    pub async fn find_session(&self, tenant: &Tenant, id: &str) -> Result<Option<SessionKey>> {
-        todo!()
-    }
-    pub async fn delete_session(&self, session: SessionKey) -> Result<()> {
-        todo!()
+    async fn read<T: Send + 'static, F>(&self, work: impl FnOnce(Sql) -> F + Send + 'static) -> Result<T>
+    where
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        self.shared.run(Access::Read, work).await
     }
 
-    /// Replaces the session's collection.
-    pub async fn put_collection(
-        &self,
-        session: SessionKey,
-        id: &str,
-        payload: Bytes,
-        lifetime: Duration,
-    ) -> Result<()> {
-        todo!()
+    async fn write<T: Send + 'static, F>(&self, work: impl FnOnce(Sql) -> F + Send + 'static) -> Result<T>
+    where
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        self.shared.run(Access::Write, work).await
     }
-    /// The session's current collection, unless it has expired.
-    pub async fn collection(&self, session: SessionKey) -> Result<Option<CollectionHead>> {
-        todo!()
-    }
-    pub async fn collection_payload(&self, session: SessionKey, id: &str) -> Result<Option<Bytes>> {
-        todo!()
-    }
-    /// Adds or replaces agents and, in the same transaction, spends the collection with this id.
-    pub async fn register(
-        &self,
-        session: SessionKey,
-        spend: Option<(String, Spent)>,
-        agents: Vec<NewAgent>,
-    ) -> Result<Registered> {
-        todo!()
-    }
-    pub async fn agent(&self, session: SessionKey, name: &str) -> Result<Option<Bytes>> {
-        todo!()
-    }
-    /// The name and description of each agent, by name.
-    pub async fn agents(&self, session: SessionKey) -> Result<Vec<(String, String)>> {
-        todo!()
+}
+
+impl Shared {
+    async fn run<T: Send + 'static, F>(&self, access: Access, work: impl FnOnce(Sql) -> F + Send + 'static) -> Result<T>
+    where
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        let vital = access == Access::Vital;
+        let patient = vital || *self.health.borrow();
+        let wait = if patient { self.limits.timeout } else { self.limits.timeout.min(WAIT_WHILE_FAILING) };
+        let result = self.database.run(access, wait, work).await;
+        if !vital && matches!(result, Err(Error::Unavailable(_) | Error::Unusable(_))) {
+            self.renew_now.notify_one();
+        }
+        result
     }
 
-    /// Saves a file. A name that is taken, in any case, gets a suffix: `chart.png`, then `chart-2.png`.
-    pub async fn put_file(&self, session: SessionKey, file: NewFile) -> Result<Artifact> {
-        todo!()
-    }
-    /// Oldest first.
-    pub async fn files(&self, session: SessionKey) -> Result<Vec<Artifact>> {
-        todo!()
-    }
-    /// One chunk of at most 1 MiB, counting from 0: empty past the end, and `None` if there is no such file.
-    pub async fn file_chunk(&self, session: SessionKey, name: &str, index: u32) -> Result<Option<Bytes>> {
-        todo!()
-    }
-
-    /// Keeps the blob with this digest for as long as the session lasts. False if the store does not have it.
-    pub async fn keep_blob(&self, session: SessionKey, digest: &str) -> Result<bool> {
-        todo!()
-    }
-    /// Saves a blob, and keeps it for the session.
-    pub async fn put_blob(&self, session: SessionKey, digest: &str, data: Bytes) -> Result<()> {
-        todo!()
-    }
-    pub async fn blob(&self, digest: &str) -> Result<Option<Bytes>> {
-        todo!()
-    }
-
-    /// Starts a run and saves its attachments.
-    pub async fn begin_run(&self, run: NewRun) -> Result<Begun> {
-        todo!()
-    }
-    /// The run with this id or, for `None`, the session's latest.
-    pub async fn find_run(&self, session: SessionKey, run_id: Option<&str>) -> Result<Option<RunHead>> {
-        todo!()
-    }
-    pub async fn run(&self, run: RunKey) -> Result<Option<RunHead>> {
-        todo!()
-    }
-    /// Runs older than `before`, newest first: at most `limit`, fewer once their text passes 2 MiB, but never none if
-    /// there are any. The flag says that more follow.
-    pub async fn runs(
-        &self,
-        session: SessionKey,
-        before: Option<RunKey>,
-        limit: usize,
-    ) -> Result<(Vec<RunSummary>, bool)> {
-        todo!()
-    }
-    /// The newest turns that fit `max_bytes`, at a cost that does not grow with the session, and the files.
-    pub async fn run_context(&self, run: &RunHead, max_bytes: usize) -> Result<RunContext> {
-        todo!()
-    }
-
-    /// Takes over a run that is not final and that no other process holds, if it is still at `epoch`.
-    pub async fn claim(&self, run: RunKey, epoch: u32, adoption: bool) -> Result<Option<Claimed>> {
-        todo!()
-    }
-    /// Running, detached runs that nobody holds.
-    pub async fn orphans(&self, limit: usize) -> Result<Vec<RunHead>> {
-        todo!()
-    }
-    /// Appends a row, if there is one, and moves the run on. `Fenced` if the epoch or the holder has changed.
-    pub async fn commit(&self, fence: Fence, row: Option<Commit>, then: Then) -> Result<()> {
-        todo!()
-    }
-    /// The rows after `cursor` whose last sequence is at least `min_sequence`: about 256 KiB of them, and none only at
-    /// the end.
-    pub async fn journal(&self, run: RunKey, cursor: Cursor, min_sequence: u64) -> Result<(Vec<Bytes>, Cursor)> {
-        todo!()
-    }
-
-    /// Leaves a message for whoever holds a run. It is dropped if the run is final, and `Full` if 1,000 are waiting.
-    pub async fn post(&self, run: RunKey, message: Bytes) -> Result<()> {
-        todo!()
-    }
-    /// Removes and returns, in order, the messages for the runs that this process holds.
-    pub async fn take_inbox(&self) -> Result<Vec<(RunKey, Bytes)>> {
-        todo!()
+    fn spawn<F: Future<Output = ()> + Send + 'static>(self: &Arc<Self>, task: impl FnOnce(Arc<Self>) -> F) {
+        self.tasks.spawn(self.stop.clone().run_until_cancelled_owned(task(self.clone())));
     }
 }

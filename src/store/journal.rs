@@ -1,0 +1,139 @@
+//! Writing a run's journal behind its fence, and reading it back.
+
+use bytes::Bytes;
+
+use super::{
+    Change, Commit, Cursor, Error, Fence, Limits, Outcome, Result, RunKey, Store, Then,
+    history::encode_details,
+    lease::Abandoned,
+    runs::{lock_session_of, state_code},
+    sql::{Access, Sql, args},
+};
+use crate::types::RunState;
+
+const PAGE_BYTES: usize = 256 << 10;
+const PAGE_ROWS: usize = 512;
+
+/// Checks the fence and appends the row in one statement. The run stays locked until the transaction ends.
+async fn append(sql: &Sql, fence: Fence, process: i64, row: Option<Commit>, progress: bool) -> Result<()> {
+    let Fence { run, epoch } = fence;
+    let held = match row {
+        Some(Commit { last_sequence, records }) => {
+            let insert = "INSERT INTO journal (run, last_sequence, progress, records)
+                SELECT key, $4, $5, $6 FROM runs WHERE key = $1 AND epoch = $2 AND holder = $3 FOR UPDATE";
+            sql.execute(insert, args![run, epoch, process, last_sequence, progress, &records]).await?
+        }
+        None if progress => {
+            let reset = "UPDATE runs SET adoptions = 0 WHERE key = $1 AND epoch = $2 AND holder = $3";
+            sql.execute(reset, args![run, epoch, process]).await?
+        }
+        None => {
+            let check = "SELECT 1 FROM runs WHERE key = $1 AND epoch = $2 AND holder = $3 FOR UPDATE";
+            sql.all(check, args![run, epoch, process]).await?.len()
+        }
+    };
+    if held > 0 {
+        return Ok(());
+    }
+    let exists = "SELECT 1 FROM runs r JOIN sessions s ON s.key = r.session WHERE r.key = $1";
+    Err(if sql.first(exists, args![run]).await?.is_some() { Error::Fenced } else { Error::SessionGone })
+}
+
+/// Records how a run stopped. Returns the bytes to count: a journal is counted only now, so that a commit stays cheap.
+async fn stop(sql: &Sql, run: RunKey, state: RunState, outcome: Outcome) -> Result<i64> {
+    let sizes = "SELECT journal_bytes + outcome_bytes, message_bytes, length(request),
+        (SELECT CAST(SUM(length(records)) AS BIGINT) FROM journal WHERE run = $1) FROM runs WHERE key = $1";
+    let mut row = sql.first(sizes, args![run]).await?.ok_or(Error::SessionGone)?;
+    let (counted, message_bytes, request_bytes, record_bytes) = (row.int(), row.size(), row.size(), row.size());
+    let details = encode_details(outcome.failure, outcome.usage);
+    let outcome_bytes = outcome.output.len() + details.len();
+    let journal_bytes = record_bytes + if state.is_final() { 0 } else { request_bytes };
+    let turn_bytes = match state {
+        RunState::Completed => message_bytes + outcome.output.len(),
+        RunState::Cancelled => message_bytes,
+        _ => 0,
+    };
+    // A final run is never run again, so its request goes.
+    sql.execute(
+        "UPDATE runs SET state = $2, holder = NULL, journal_bytes = $3, outcome_bytes = $4, turn_bytes = $5,
+            output = $6, details = $7, finished = CASE WHEN $2 >= 2 THEN (SELECT now FROM clock) END,
+            request = CASE WHEN $2 >= 2 THEN $8 ELSE request END
+         WHERE key = $1",
+        args![
+            run,
+            state_code(state),
+            journal_bytes,
+            outcome_bytes,
+            turn_bytes,
+            &outcome.output,
+            &details,
+            &Bytes::new()
+        ],
+    )
+    .await?;
+    if state.is_final() {
+        sql.execute("DELETE FROM inbox WHERE run = $1", args![run]).await?;
+    }
+    Ok((journal_bytes + outcome_bytes) as i64 - counted)
+}
+
+async fn commit(sql: Sql, fence: Fence, process: i64, row: Option<Commit>, then: Then, limits: Limits) -> Result<()> {
+    match then {
+        Then::Continue { progress } => append(&sql, fence, process, row, progress).await,
+        Then::Release => {
+            append(&sql, fence, process, row, false).await?;
+            // Being handed on in good order is no sign that the run kills its servers.
+            sql.execute("UPDATE runs SET holder = NULL, adoptions = 0 WHERE key = $1", args![fence.run]).await.map(drop)
+        }
+        Then::Stop(state, outcome) => {
+            let session = lock_session_of(&sql, fence.run, &limits).await?;
+            append(&sql, fence, process, row, false).await?;
+            let bytes = stop(&sql, fence.run, state, outcome).await?;
+            session.count(&sql, bytes).await
+        }
+    }
+}
+
+impl Store {
+    /// Appends a row, if there is one, and moves the run on. `Fenced` if the epoch or the holder has changed.
+    ///
+    /// After `Unavailable` the row may or may not be there, so the fence must not be used again: the store releases the
+    /// run as soon as it can.
+    pub async fn commit(&self, fence: Fence, row: Option<Commit>, then: Then) -> Result<()> {
+        let shared = &self.shared;
+        let (process, limits) = (shared.process, shared.limits);
+        let access = if matches!(then, Then::Continue { .. }) { Access::Single } else { Access::Write };
+        let result = shared.run(access, move |sql| commit(sql, fence, process, row, then, limits)).await;
+        match result {
+            Ok(()) => shared.database.announce(Change::Journal(fence.run)),
+            Err(Error::Unavailable(_)) => shared.abandoned.lock().push(Abandoned { fence, attempt: None }),
+            Err(_) => {}
+        }
+        result
+    }
+
+    /// The rows after `cursor` whose last sequence is at least `min_sequence`: about 256 KiB of them, and none only at
+    /// the end. A journal that has expired or whose session is gone has none.
+    pub async fn journal(&self, run: RunKey, cursor: Cursor, min_sequence: u64) -> Result<(Vec<Bytes>, Cursor)> {
+        self.read(move |sql| async move {
+            let sizes = "SELECT key, length(records) FROM journal WHERE run = $1 AND key > $2 AND last_sequence >= $3
+                ORDER BY key LIMIT $4";
+            let (mut range, mut bytes) = (None, 0);
+            for mut row in sql.all(sizes, args![run, cursor.0, min_sequence, PAGE_ROWS]).await? {
+                let key = row.int();
+                range = Some((range.map_or(key, |(first, _)| first), key));
+                bytes += row.size();
+                if bytes >= PAGE_BYTES {
+                    break;
+                }
+            }
+            let Some((first, last)) = range else { return Ok((Vec::new(), cursor)) };
+            let select = "SELECT records FROM journal WHERE run = $1 AND key BETWEEN $2 AND $3 AND EXISTS (
+                    SELECT 1 FROM runs r JOIN sessions s ON s.key = r.session WHERE r.key = $1 AND r.expired = 0
+                ) ORDER BY key";
+            let rows = sql.all(select, args![run, first, last]).await?;
+            Ok((rows.into_iter().map(|mut row| row.bytes()).collect(), Cursor(last)))
+        })
+        .await
+    }
+}

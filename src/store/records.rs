@@ -1,0 +1,159 @@
+//! What goes into the store and comes out of it.
+
+use std::time::SystemTime;
+
+use bytes::Bytes;
+
+use crate::types::{Artifact, Failure, RunState, Tenant, Usage, Utterance};
+
+/// Never reused, even after its session is deleted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct SessionKey(pub(super) i64);
+
+/// Never reused, and rising within a session, so it also serves as a page token.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct RunKey(pub i64);
+
+/// The right to write a run's journal, until someone claims a later epoch.
+#[derive(Clone, Copy, Debug)]
+pub struct Fence {
+    pub run: RunKey,
+    /// 0 for a new run, and one more at each claim.
+    pub epoch: u32,
+}
+
+/// Who works on a run. A holder whose lease has expired is `Nobody`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Holder {
+    Nobody,
+    ThisProcess,
+    Another,
+}
+
+#[derive(Clone, Debug)]
+pub struct RunHead {
+    pub key: RunKey,
+    pub session: SessionKey,
+    pub tenant: Tenant,
+    pub session_id: String,
+    pub run_id: String,
+    pub request_digest: String,
+    pub state: RunState,
+    pub holder: Holder,
+    pub epoch: u32,
+    pub detach: bool,
+    /// Retention has removed its journal.
+    pub expired: bool,
+}
+
+pub struct RunSummary {
+    pub head: RunHead,
+    pub message: String,
+    pub outcome: Outcome,
+    pub started: SystemTime,
+    pub finished: Option<SystemTime>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Outcome {
+    pub output: String,
+    pub failure: Option<Failure>,
+    pub usage: Usage,
+}
+
+#[derive(Clone)]
+pub struct NewFile {
+    pub name: String,
+    pub media_type: String,
+    pub data: Bytes,
+}
+
+pub struct NewRun {
+    pub session: SessionKey,
+    pub run_id: String,
+    pub request_digest: String,
+    pub message: String,
+    pub detach: bool,
+    /// What a claim needs to run it again.
+    pub request: Bytes,
+    pub attachments: Vec<NewFile>,
+}
+
+pub enum Begun {
+    /// Running, and held by this process at epoch 0.
+    Started(RunHead),
+    /// The session already has a run of that id. Nothing was written.
+    Known(RunHead),
+    /// The session has another run that is not final. Nothing was written.
+    Busy(RunHead),
+}
+
+/// What a run starts from.
+pub struct RunContext {
+    /// Oldest first, from whole final runs: a completed one gives its message and output, a cancelled one its message.
+    pub conversation: Vec<Utterance>,
+    /// The session's files, oldest first, each with whether it was attached to this run.
+    pub files: Vec<(Artifact, bool)>,
+}
+
+/// One row of a journal.
+#[derive(Clone)]
+pub struct Commit {
+    /// The highest sequence of the run so far. It never falls, but may repeat.
+    pub last_sequence: u64,
+    pub records: Bytes,
+}
+
+/// What becomes of a run with a commit.
+pub enum Then {
+    /// It goes on. `progress` says that a step finished, which resets the count of adoptions.
+    Continue { progress: bool },
+    /// It stays running with no holder.
+    Release,
+    /// It is suspended or final, with no holder.
+    Stop(RunState, Outcome),
+}
+
+pub struct Claimed {
+    /// Running, and held by this process at a new epoch.
+    pub head: RunHead,
+    pub request: Bytes,
+    /// How often it was adopted since it last made progress, this time included.
+    pub adoptions: u32,
+}
+
+/// The position after a journal row. The default is the start.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Cursor(pub(super) i64);
+
+pub struct NewAgent {
+    pub name: String,
+    pub description: String,
+    pub payload: Bytes,
+}
+
+/// The call that used a collection up, and what it was told.
+#[derive(Clone)]
+pub struct Spent {
+    pub request_digest: String,
+    pub result: Bytes,
+}
+
+pub struct CollectionHead {
+    pub id: String,
+    pub spent: Option<Spent>,
+}
+
+pub enum Registered {
+    Done,
+    AlreadySpent(Spent),
+    /// The collection was replaced or has expired.
+    CollectionGone,
+}
+
+/// A hint that another process changed something. Hints may be lost or absent, so readers also poll.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    Journal(RunKey),
+    Inbox,
+}

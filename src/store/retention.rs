@@ -1,0 +1,205 @@
+//! Removes what has expired or was deleted, in transactions short enough that runs do not notice.
+
+use std::time::{Duration, Instant};
+
+use tokio::time::{sleep, timeout};
+
+use super::{
+    Limits, Result, RunKey, SessionKey, Shared,
+    sessions::Locked,
+    sql::{Access, Dialect, Sql, args},
+};
+
+/// Lets a short-lived process start first, and gathers a burst of deletions into one sweep.
+const PAUSE: Duration = Duration::from_secs(1);
+const BATCH_ITEMS: usize = 256;
+/// A batch takes no further item after this long.
+const BATCH_TIME: Duration = Duration::from_millis(20);
+const JOURNAL_ROWS: usize = 1000;
+
+/// What a deleted session leaves, with the most rows to remove at once. Caps keep the other tables' rows few.
+const LARGE_REMAINS: [(&str, usize); 3] = [
+    (
+        "DELETE FROM journal WHERE key IN (
+            SELECT j.key FROM runs r JOIN journal j ON j.run = r.key WHERE r.session = $1 LIMIT $2)",
+        JOURNAL_ROWS,
+    ),
+    ("DELETE FROM runs WHERE key IN (SELECT key FROM runs WHERE session = $1 LIMIT $2)", 200),
+    ("DELETE FROM chunks WHERE key IN (SELECT key FROM chunks WHERE session = $1 LIMIT $2)", 16),
+];
+const SMALL_REMAINS: [&str; 5] = [
+    "DELETE FROM files WHERE session = $1",
+    "DELETE FROM agents WHERE session = $1",
+    "DELETE FROM collections WHERE session = $1",
+    "DELETE FROM blob_uses WHERE session = $1",
+    "DELETE FROM deleted_sessions WHERE key = $1",
+];
+
+#[derive(Clone, Copy)]
+enum Chore {
+    IdleSessions,
+    DeletedSessions,
+    Journals,
+    Collections,
+    Blobs,
+}
+
+/// One transaction of a sweep.
+struct Batch {
+    sql: Sql,
+    limits: Limits,
+    /// Counted last, to keep the order of locks.
+    freed: Vec<(Locked, i64)>,
+}
+
+impl Batch {
+    /// Returns whether there was anything to do.
+    async fn run(mut self, chore: Chore) -> Result<bool> {
+        // Replicas take turns.
+        self.sql.all("SELECT 1 FROM handoff_format FOR UPDATE", args![]).await?;
+        let started = Instant::now();
+        let due = self.due(chore).await?;
+        for row in &due {
+            match (chore, *row) {
+                (Chore::IdleSessions, (session, _)) => self.remove_idle_session(session).await?,
+                (Chore::DeletedSessions, (session, _)) => self.remove_remains(session).await?,
+                (Chore::Journals, (session, run)) => self.remove_journal(session, run).await?,
+                (Chore::Collections, (session, _)) => self.remove_collection(session).await?,
+                (Chore::Blobs, _) => self.remove_blob().await?,
+            }
+            if started.elapsed() > BATCH_TIME {
+                break;
+            }
+        }
+        for (session, bytes) in &self.freed {
+            session.count(&self.sql, *bytes).await?;
+        }
+        Ok(!due.is_empty())
+    }
+
+    fn idle_time(&self) -> Duration {
+        self.limits.session_lifetime + self.limits.use_slack()
+    }
+
+    async fn due(&self, chore: Chore) -> Result<Vec<(SessionKey, RunKey)>> {
+        let sql = &self.sql;
+        let rows = match chore {
+            Chore::IdleSessions => {
+                let select = "SELECT key FROM sessions s WHERE used < (SELECT now FROM clock) - $2 AND NOT EXISTS (
+                        SELECT 1 FROM runs r JOIN processes p ON p.id = r.holder
+                        WHERE r.key = (SELECT MAX(key) FROM runs WHERE session = s.key)
+                            AND p.expires > (SELECT now FROM clock)
+                    ) ORDER BY used LIMIT $1";
+                sql.all(select, args![BATCH_ITEMS, self.idle_time()]).await?
+            }
+            Chore::DeletedSessions => sql.all("SELECT key FROM deleted_sessions LIMIT $1", args![BATCH_ITEMS]).await?,
+            Chore::Journals => {
+                let select = "SELECT session, key FROM runs WHERE finished IS NOT NULL AND expired < 2
+                    AND finished < (SELECT now FROM clock) - $2 ORDER BY finished LIMIT $1";
+                sql.all(select, args![BATCH_ITEMS, self.limits.event_lifetime]).await?
+            }
+            Chore::Collections => {
+                let select = "SELECT session FROM collections WHERE expires <= (SELECT now FROM clock) LIMIT $1";
+                sql.all(select, args![BATCH_ITEMS]).await?
+            }
+            Chore::Blobs => {
+                let select = "SELECT 1 FROM blobs WHERE NOT EXISTS (SELECT 1 FROM blob_uses WHERE digest = blobs.digest) LIMIT $1";
+                sql.all(select, args![BATCH_ITEMS]).await?
+            }
+        };
+        Ok(rows.into_iter().map(|mut row| (SessionKey(row.int()), RunKey(row.int()))).collect())
+    }
+
+    async fn remove_idle_session(&mut self, session: SessionKey) -> Result<()> {
+        // It may have been used since it was listed.
+        let idle_time = self.idle_time().as_millis() as i64;
+        if let Some(session) = Locked::find(&self.sql, session).await?.filter(|session| session.idle > idle_time) {
+            let (bytes, _) = session.remove(&self.sql).await?;
+            self.freed.push((session, bytes));
+        }
+        Ok(())
+    }
+
+    async fn remove_remains(&self, session: SessionKey) -> Result<()> {
+        for (delete, limit) in LARGE_REMAINS {
+            if self.sql.execute(delete, args![session, limit]).await? == limit {
+                return Ok(());
+            }
+        }
+        for delete in SMALL_REMAINS {
+            self.sql.execute(delete, args![session]).await?;
+        }
+        Ok(())
+    }
+
+    async fn remove_journal(&mut self, session: SessionKey, run: RunKey) -> Result<()> {
+        let sql = &self.sql;
+        let session = Locked::find(sql, session).await?;
+        let bytes = sql.number("SELECT journal_bytes FROM runs WHERE key = $1", args![run]).await?;
+        let delete = "DELETE FROM journal WHERE key IN (SELECT key FROM journal WHERE run = $1 LIMIT $2)";
+        let all_gone = sql.execute(delete, args![run, JOURNAL_ROWS]).await? < JOURNAL_ROWS;
+        sql.execute("UPDATE runs SET journal_bytes = 0, expired = 1 + $2 WHERE key = $1", args![run, all_gone]).await?;
+        self.freed.extend(session.map(|session| (session, -bytes)));
+        Ok(())
+    }
+
+    async fn remove_collection(&mut self, session: SessionKey) -> Result<()> {
+        let locked = Locked::find(&self.sql, session).await?;
+        let delete =
+            "DELETE FROM collections WHERE session = $1 AND expires <= (SELECT now FROM clock) RETURNING bytes";
+        let bytes = self.sql.number(delete, args![session]).await?;
+        self.freed.extend(locked.map(|session| (session, -bytes)));
+        Ok(())
+    }
+
+    /// It looks again once it has the lock, since a session may have been taking the blob up.
+    async fn remove_blob(&self) -> Result<()> {
+        let lock = "SELECT digest FROM blobs WHERE NOT EXISTS (SELECT 1 FROM blob_uses WHERE digest = blobs.digest)
+            LIMIT 1 FOR UPDATE";
+        if let Some(mut row) = self.sql.first(lock, args![]).await? {
+            let delete =
+                "DELETE FROM blobs WHERE digest = $1 AND NOT EXISTS (SELECT 1 FROM blob_uses WHERE digest = $1)";
+            self.sql.execute(delete, args![&row.text()]).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Shared {
+    pub(super) async fn keep_sweeping(&self) {
+        let pause = self.limits.sweep_interval.min(PAUSE);
+        loop {
+            sleep(pause).await;
+            if let Err(error) = self.sweep().await {
+                tracing::debug!(%error, "retention will be applied later");
+            }
+            let _ = timeout(self.limits.sweep_interval - pause, self.sweep_soon.notified()).await;
+        }
+    }
+
+    async fn sweep(&self) -> Result<()> {
+        let limits = self.limits;
+        let chores = [Chore::IdleSessions, Chore::DeletedSessions, Chore::Journals, Chore::Collections, Chore::Blobs];
+        let mut removed = false;
+        // The chores take turns, and all get another while any finds work, since one makes work for the next.
+        loop {
+            let mut busy = false;
+            for chore in chores {
+                busy |= self.run(Access::Write, move |sql| Batch { sql, limits, freed: Vec::new() }.run(chore)).await?;
+            }
+            if !busy {
+                break;
+            }
+            removed = true;
+        }
+        self.run(Access::Single, |sql| async move {
+            // On SQLite, file locks say when a process has gone.
+            if sql.dialect() == Dialect::Postgres {
+                sql.execute("DELETE FROM processes WHERE expires < (SELECT now FROM clock)", args![]).await?;
+            }
+            Ok(())
+        })
+        .await?;
+        if removed { self.database.compact().await } else { Ok(()) }
+    }
+}

@@ -1,0 +1,197 @@
+//! Starting runs, finding them and taking them over.
+
+use super::{
+    Begun, Claimed, Error, Fence, Holder, NewRun, Result, RunHead, RunKey, SessionKey, Store, files,
+    sessions::{Locked, ROW_BYTES},
+    sql::{Row, Sql, args},
+};
+use crate::types::{RunState, Tenant};
+
+/// A query whose rows start with what `read_head` takes. The run is `r`.
+macro_rules! select_heads {
+    ($rest:literal) => {
+        select_heads!("", $rest)
+    };
+    ($more_columns:literal, $rest:literal) => {
+        concat!(
+            "SELECT r.key, r.session, s.tenant, s.id, r.id, r.request_digest, r.state,
+                (SELECT p.id FROM processes p WHERE p.id = r.holder AND p.expires > (SELECT now FROM clock)),
+                r.epoch, r.detached, r.expired",
+            $more_columns,
+            " FROM runs r JOIN sessions s ON s.key = r.session ",
+            $rest
+        )
+    };
+}
+pub(super) use select_heads;
+
+/// A state is stored as its place in this list.
+const STATES: [RunState; 6] = [
+    RunState::Running,
+    RunState::Suspended,
+    RunState::Completed,
+    RunState::Failed,
+    RunState::Cancelled,
+    RunState::BudgetExceeded,
+];
+
+pub fn state_code(state: RunState) -> usize {
+    STATES.iter().take_while(|other| **other != state).count()
+}
+
+pub fn read_head(row: &mut Row, process: i64) -> RunHead {
+    RunHead {
+        key: RunKey(row.int()),
+        session: SessionKey(row.int()),
+        tenant: Tenant::new(&row.text()),
+        session_id: row.text(),
+        run_id: row.text(),
+        request_digest: row.text(),
+        state: STATES.get(row.size()).copied().unwrap_or(RunState::Failed),
+        holder: match row.optional_int() {
+            None => Holder::Nobody,
+            Some(holder) if holder == process => Holder::ThisProcess,
+            Some(_) => Holder::Another,
+        },
+        epoch: row.int() as u32,
+        detach: row.flag(),
+        expired: row.flag(),
+    }
+}
+
+async fn by_key(sql: &Sql, run: RunKey, process: i64) -> Result<Option<RunHead>> {
+    Ok(sql.first(select_heads!("WHERE r.key = $1"), args![run]).await?.map(|mut row| read_head(&mut row, process)))
+}
+
+async fn by_id(sql: &Sql, session: SessionKey, run_id: Option<&str>, process: i64) -> Result<Option<RunHead>> {
+    let row = match run_id {
+        Some(id) => sql.first(select_heads!("WHERE r.session = $1 AND r.id = $2"), args![session, id]).await?,
+        None => {
+            let latest = select_heads!("WHERE r.key = (SELECT MAX(key) FROM runs WHERE session = $1)");
+            sql.first(latest, args![session]).await?
+        }
+    };
+    Ok(row.map(|mut row| read_head(&mut row, process)))
+}
+
+/// Locks a run's session, which comes before any change to the run that depends on reading it.
+pub async fn lock_session_of(sql: &Sql, run: RunKey, limits: &super::Limits) -> Result<Locked> {
+    let session = sql.number("SELECT session FROM runs WHERE key = $1", args![run]).await?;
+    Locked::for_use(sql, SessionKey(session), limits).await
+}
+
+impl Store {
+    /// Starts a run and saves its attachments.
+    pub async fn begin_run(&self, run: NewRun) -> Result<Begun> {
+        let (process, limits, mut hold) = (self.shared.process, self.shared.limits, self.shared.new_hold());
+        let begun = self.write(move |sql| async move {
+            let NewRun { session, run_id, request_digest, message, detach, request, attachments } = run;
+            let locked = Locked::for_use(&sql, session, &limits).await?;
+            if let Some(latest) = by_id(&sql, session, None, process).await? {
+                if let Some(known) = by_id(&sql, session, Some(&run_id), process).await? {
+                    return Ok((Begun::Known(known), hold));
+                }
+                if !latest.state.is_final() {
+                    return Ok((Begun::Busy(latest), hold));
+                }
+            }
+            let key = sql
+                .number(
+                    "INSERT INTO runs (session, id, request_digest, detached, holder, attempt, started, journal_bytes,
+                        message_bytes, message, request)
+                     VALUES ($1, $2, $3, $4, $5, $6, (SELECT now FROM clock), $7, $8, $9, $10) RETURNING key",
+                    args![
+                        session,
+                        &run_id,
+                        &request_digest,
+                        detach,
+                        process,
+                        hold.attempt,
+                        request.len(),
+                        message.len(),
+                        &message,
+                        &request
+                    ],
+                )
+                .await
+                .map(RunKey)?;
+            let (_, file_bytes) = files::save(&sql, &locked, attachments, Some(key), &limits).await?;
+            locked.charge(&sql, ROW_BYTES + (message.len() + request.len()) as i64 + file_bytes, &limits).await?;
+            hold.take(Fence { run: key, epoch: 0 });
+            let head = RunHead {
+                key,
+                session,
+                tenant: Tenant::new(&locked.tenant),
+                session_id: locked.id,
+                run_id,
+                request_digest,
+                state: RunState::Running,
+                holder: Holder::ThisProcess,
+                epoch: 0,
+                detach,
+                expired: false,
+            };
+            Ok((Begun::Started(head), hold))
+        });
+        let (begun, hold) = begun.await?;
+        hold.delivered();
+        Ok(begun)
+    }
+
+    /// The run with this id or, for `None`, the session's latest.
+    pub async fn find_run(&self, session: SessionKey, run_id: Option<&str>) -> Result<Option<RunHead>> {
+        let (run_id, process) = (run_id.map(str::to_owned), self.shared.process);
+        self.read(move |sql| async move { by_id(&sql, session, run_id.as_deref(), process).await }).await
+    }
+
+    pub async fn run(&self, run: RunKey) -> Result<Option<RunHead>> {
+        let process = self.shared.process;
+        self.read(move |sql| async move { by_key(&sql, run, process).await }).await
+    }
+
+    /// Takes over a run that is not final and that no other process holds, if it is still at `epoch`.
+    pub async fn claim(&self, run: RunKey, epoch: u32, adoption: bool) -> Result<Option<Claimed>> {
+        let (process, limits, mut hold) = (self.shared.process, self.shared.limits, self.shared.new_hold());
+        let claimed = self.write(move |sql| async move {
+            lock_session_of(&sql, run, &limits).await?;
+            // This waits for a commit in flight, so the statements below see the whole journal.
+            sql.all("SELECT 1 FROM runs WHERE key = $1 FOR UPDATE", args![run]).await?;
+            let head = by_key(&sql, run, process).await?;
+            let free = |head: &RunHead| head.epoch == epoch && !head.state.is_final() && head.holder != Holder::Another;
+            let Some(head) = head.filter(free) else { return Ok(None) };
+            let update = "UPDATE runs SET state = 0, holder = $2, epoch = epoch + 1, attempt = $3,
+                    adoptions = $4 + CASE WHEN EXISTS (
+                        SELECT 1 FROM journal j WHERE j.run = $1 AND j.key > runs.claimed_at AND j.progress = 1
+                    ) THEN 0 ELSE adoptions END,
+                    claimed_at = COALESCE((SELECT MAX(j.key) FROM journal j WHERE j.run = $1), 0)
+                WHERE key = $1 RETURNING adoptions, request";
+            let row = sql.first(update, args![run, process, hold.attempt, adoption]).await?;
+            let mut row = row.ok_or(Error::SessionGone)?;
+            let head = RunHead { state: RunState::Running, holder: Holder::ThisProcess, epoch: epoch + 1, ..head };
+            hold.take(Fence { run, epoch: head.epoch });
+            Ok(Some((Claimed { head, adoptions: row.int() as u32, request: row.bytes() }, hold)))
+        });
+        match claimed.await {
+            Ok(Some((claimed, hold))) => {
+                hold.delivered();
+                Ok(Some(claimed))
+            }
+            Ok(None) | Err(Error::SessionGone) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Running, detached runs that nobody holds.
+    pub async fn orphans(&self, limit: usize) -> Result<Vec<RunHead>> {
+        let process = self.shared.process;
+        self.read(move |sql| async move {
+            let select = select_heads!(
+                "WHERE r.state = 0 AND r.detached = 1 AND NOT EXISTS (
+                    SELECT 1 FROM processes p WHERE p.id = r.holder AND p.expires > (SELECT now FROM clock)
+                 ) ORDER BY r.key LIMIT $1"
+            );
+            Ok(sql.all(select, args![limit]).await?.iter_mut().map(|row| read_head(row, process)).collect())
+        })
+        .await
+    }
+}

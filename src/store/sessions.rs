@@ -1,0 +1,132 @@
+//! Sessions, and the count of the bytes that each tenant stores in them.
+
+use std::time::Duration;
+
+use super::{
+    Change, Error, Limits, Result, RunKey, SessionKey, Store,
+    sql::{Sql, args},
+};
+use crate::types::Tenant;
+
+/// What a session, run, agent or file counts besides its content, so that empty ones are not free.
+pub const ROW_BYTES: i64 = 256;
+const SHARDS: i64 = 16;
+
+impl Limits {
+    /// A session's time of last use may lag by this much, which saves a write on most calls.
+    pub(super) fn use_slack(&self) -> Duration {
+        (self.session_lifetime / 10).min(Duration::from_secs(3600))
+    }
+}
+
+/// A session whose row this transaction has locked.
+pub struct Locked {
+    pub key: SessionKey,
+    pub tenant: String,
+    pub id: String,
+    bytes: i64,
+    /// Milliseconds since it was last marked as in use.
+    pub idle: i64,
+}
+
+impl Locked {
+    pub async fn find(sql: &Sql, key: SessionKey) -> Result<Option<Self>> {
+        let select = "SELECT tenant, id, bytes, (SELECT now FROM clock) - used FROM sessions WHERE key = $1 FOR UPDATE";
+        let row = sql.first(select, args![key]).await?;
+        Ok(row.map(|mut row| Self { key, tenant: row.text(), id: row.text(), bytes: row.int(), idle: row.int() }))
+    }
+
+    /// Locks a session and marks it as in use.
+    pub async fn for_use(sql: &Sql, key: SessionKey, limits: &Limits) -> Result<Self> {
+        let session = Self::find(sql, key).await?.ok_or(Error::SessionGone)?;
+        if session.idle > limits.use_slack().as_millis() as i64 {
+            sql.execute("UPDATE sessions SET used = (SELECT now FROM clock) WHERE key = $1", args![key]).await?;
+        }
+        Ok(session)
+    }
+
+    /// Counts bytes, and refuses growth past the tenant's cap. It must be a transaction's last step.
+    pub async fn charge(&self, sql: &Sql, bytes: i64, limits: &Limits) -> Result<()> {
+        self.count(sql, bytes).await?;
+        let total = "SELECT CAST(SUM(bytes) AS BIGINT) FROM tenant_bytes WHERE tenant = $1";
+        if bytes > 0 && sql.number(total, args![&self.tenant]).await?.max(0).unsigned_abs() > limits.tenant_bytes {
+            return Err(Error::Full(format!(
+                "the tenant would store more than {} (HANDOFF_MAX_TENANT_BYTES); delete sessions to make room",
+                bytesize::ByteSize(limits.tenant_bytes)
+            )));
+        }
+        Ok(())
+    }
+
+    /// Counts bytes, even past the cap. Only other counts may follow it in a transaction.
+    pub async fn count(&self, sql: &Sql, bytes: i64) -> Result<()> {
+        if bytes != 0 {
+            sql.execute("UPDATE sessions SET bytes = bytes + $2 WHERE key = $1", args![self.key, bytes]).await?;
+            sql.execute(
+                "INSERT INTO tenant_bytes (tenant, shard, bytes) VALUES ($1, $2, $3)
+                 ON CONFLICT (tenant, shard) DO UPDATE SET bytes = tenant_bytes.bytes + excluded.bytes",
+                args![&self.tenant, self.key.0 % SHARDS, bytes],
+            )
+            .await?;
+        }
+        Ok(())
+    }
+
+    /// Makes the session unreachable and leaves its rows to retention. Returns the bytes to count, and its latest run.
+    pub async fn remove(&self, sql: &Sql) -> Result<(i64, RunKey)> {
+        sql.execute("DELETE FROM sessions WHERE key = $1", args![self.key]).await?;
+        sql.execute("INSERT INTO deleted_sessions (key) VALUES ($1)", args![self.key]).await?;
+        let latest = RunKey(sql.number("SELECT MAX(key) FROM runs WHERE session = $1", args![self.key]).await?);
+        sql.execute("UPDATE runs SET state = 4, holder = NULL WHERE key = $1 AND state < 2", args![latest]).await?;
+        sql.execute("DELETE FROM inbox WHERE run = $1", args![latest]).await?;
+        Ok((-self.bytes, latest))
+    }
+}
+
+impl Store {
+    /// Finds or creates a session, and marks it as in use.
+    pub async fn open_session(&self, tenant: &Tenant, id: &str) -> Result<SessionKey> {
+        let (tenant, id, limits) = (tenant.clone(), id.to_owned(), self.shared.limits);
+        self.write(move |sql| async move {
+            let select =
+                "SELECT key FROM sessions WHERE tenant = $1 AND id = $2 AND used >= (SELECT now FROM clock) - $3";
+            if let Some(mut row) = sql.first(select, args![tenant.as_str(), &id, limits.use_slack()]).await? {
+                return Ok(SessionKey(row.int()));
+            }
+            let upsert = "INSERT INTO sessions (tenant, id, used, bytes) VALUES ($1, $2, (SELECT now FROM clock), 0)
+                ON CONFLICT (tenant, id) DO UPDATE SET used = excluded.used RETURNING key, bytes";
+            let mut row = sql.first(upsert, args![tenant.as_str(), &id]).await?.ok_or(Error::SessionGone)?;
+            let session =
+                Locked { key: SessionKey(row.int()), tenant: tenant.to_string(), id, bytes: row.int(), idle: 0 };
+            if session.bytes == 0 {
+                session.charge(&sql, ROW_BYTES, &limits).await?;
+            }
+            Ok(session.key)
+        })
+        .await
+    }
+
+    pub async fn find_session(&self, tenant: &Tenant, id: &str) -> Result<Option<SessionKey>> {
+        let (tenant, id) = (tenant.clone(), id.to_owned());
+        self.read(move |sql| async move {
+            let select = "SELECT key FROM sessions WHERE tenant = $1 AND id = $2";
+            Ok(sql.first(select, args![tenant.as_str(), &id]).await?.map(|mut row| SessionKey(row.int())))
+        })
+        .await
+    }
+
+    /// The next commit of the session's run gets `SessionGone`.
+    pub async fn delete_session(&self, session: SessionKey) -> Result<()> {
+        let latest = self.write(move |sql| async move {
+            let Some(session) = Locked::find(&sql, session).await? else { return Ok(None) };
+            let (bytes, latest) = session.remove(&sql).await?;
+            session.count(&sql, bytes).await?;
+            Ok(Some(latest))
+        });
+        if let Some(run) = latest.await? {
+            self.shared.database.announce(Change::Journal(run));
+            self.shared.sweep_soon.notify_one();
+        }
+        Ok(())
+    }
+}

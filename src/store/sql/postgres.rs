@@ -1,0 +1,163 @@
+//! PostgreSQL: each piece of work runs as a task, on a connection of its own.
+//!
+//! The connections are not in sqlx's pool, which retries a refused connection until its deadline and then reports a
+//! timeout without the cause, and which costs a round trip each time a connection comes back.
+
+use std::{sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use sqlx::{
+    AssertSqlSafe, ConnectOptions, Connection as _, Executor, PgConnection, Postgres, Row as _, ValueRef,
+    postgres::{PgArguments, PgConnectOptions, PgRow},
+    query::Query,
+};
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, timeout, timeout_at},
+};
+
+use super::{Access, Answer, Param, Row, Sql, Work, closed, hints::Hints, too_slow, value::Value};
+use crate::store::{Error, Result, settings::Limits};
+
+/// A firewall may have forgotten a connection that was idle for longer.
+const MAX_IDLE_TIME: Duration = Duration::from_secs(60);
+
+impl From<sqlx::Error> for Error {
+    fn from(error: sqlx::Error) -> Self {
+        match error.as_database_error() {
+            Some(cause) if matches!(cause.code().as_deref(), Some("XX001" | "XX002")) => Self::corrupt(cause.message()),
+            Some(cause) => Self::Unavailable(format!("PostgreSQL says: {}", cause.message())),
+            None => Self::Unavailable(format!("PostgreSQL: {error}")),
+        }
+    }
+}
+
+pub struct Connection(tokio::sync::Mutex<PgConnection>);
+
+impl Connection {
+    pub(super) async fn execute(&self, statement: &'static str, params: &[Param<'_>]) -> Result<usize> {
+        Ok(self.0.lock().await.execute(bind(statement, params)).await?.rows_affected() as usize)
+    }
+
+    pub(super) async fn all(&self, statement: &'static str, params: &[Param<'_>]) -> Result<Vec<Row>> {
+        self.0.lock().await.fetch_all(bind(statement, params)).await?.iter().map(decode).collect()
+    }
+
+    pub(super) async fn script(&self, script: String) -> Result<()> {
+        self.0.lock().await.execute(sqlx::raw_sql(AssertSqlSafe(script))).await?;
+        Ok(())
+    }
+}
+
+fn bind<'a>(statement: &'static str, params: &[Param<'a>]) -> Query<'a, Postgres, PgArguments> {
+    params.iter().fold(sqlx::query(statement), |query, param| match *param {
+        Param::Int(value) => query.bind(value),
+        Param::Text(text) => query.bind(text.as_bytes()),
+        Param::Bytes(bytes) => query.bind(bytes),
+    })
+}
+
+fn decode(row: &PgRow) -> Result<Row> {
+    let values = (0..row.len()).map(|column| {
+        let value = row.try_get_raw(column)?;
+        Ok(if value.is_null() {
+            Value::Null
+        } else if *value.type_info() == <Vec<u8> as sqlx::Type<Postgres>>::type_info() {
+            Value::Bytes(row.try_get_unchecked(column)?)
+        } else {
+            // This reads integers of every width.
+            Value::Int(row.try_get_unchecked(column)?)
+        })
+    });
+    values.collect::<Result<_>>().map(Row::new)
+}
+
+pub struct Database {
+    pub(super) options: PgConnectOptions,
+    pub(super) limits: Limits,
+    pub(super) hints: Hints,
+    permits: Semaphore,
+    /// The most recently used is last.
+    idle: Mutex<Vec<(Arc<Connection>, Instant)>>,
+}
+
+impl Database {
+    pub(super) fn new(options: PgConnectOptions, limits: Limits, process: i64) -> Self {
+        let name = options.get_application_name().unwrap_or("handoff").to_owned();
+        Self {
+            options: options.application_name(&name).disable_statement_logging(),
+            limits,
+            hints: Hints::new(process),
+            permits: Semaphore::new(limits.connections),
+            idle: Mutex::default(),
+        }
+    }
+
+    pub(super) async fn run(self: &Arc<Self>, access: Access, deadline: Instant, work: Work) -> Answer {
+        let database = self.clone();
+        // A task, so that a caller who goes away does not cost a connection.
+        let task = tokio::spawn(async move { timeout_at(deadline, database.perform(access, work)).await });
+        task.await.map_err(|_| closed())?.map_err(|_| too_slow())?
+    }
+
+    /// A connection that failed is dropped, which also rolls its transaction back.
+    async fn perform(&self, access: Access, work: Work) -> Answer {
+        let _permit = match access {
+            Access::Vital if !self.permits.is_closed() => None,
+            _ => Some(self.permits.acquire().await.map_err(|_| closed())?),
+        };
+        let connection = self.connection().await?;
+        let transaction = matches!(access, Access::Write | Access::Vital);
+        let answer = async {
+            if transaction {
+                connection.script("BEGIN".into()).await?;
+            }
+            let answer = match work(Sql::Postgres(connection.clone())).await {
+                Err(error @ (Error::Unavailable(_) | Error::Unusable(_))) => return Err(error),
+                answer => answer,
+            };
+            if transaction {
+                connection.script(if answer.is_ok() { "COMMIT" } else { "ROLLBACK" }.into()).await?;
+            }
+            Ok(answer)
+        };
+        let answer = answer.await.inspect_err(|_| self.forget_connections())?;
+        self.idle.lock().push((connection, Instant::now()));
+        answer
+    }
+
+    async fn connection(&self) -> Result<Arc<Connection>> {
+        let reused = {
+            let mut idle = self.idle.lock();
+            idle.retain(|(_, since)| since.elapsed() < MAX_IDLE_TIME);
+            idle.pop()
+        };
+        if let Some((connection, _)) = reused {
+            return Ok(connection);
+        }
+        let connection = Connection(self.options.connect().await?.into());
+        // A process that freezes inside a transaction must lose its row locks along with its lease.
+        let millis = |time: Duration| time.as_millis().min(i32::MAX as u128);
+        let setup = format!(
+            "SET idle_in_transaction_session_timeout = {}; SET statement_timeout = {}; \
+             SET default_transaction_isolation = 'read committed'",
+            millis(self.limits.lease),
+            millis(self.limits.timeout),
+        );
+        connection.script(setup).await?;
+        Ok(Arc::new(connection))
+    }
+
+    /// When one connection has broken, the others probably have too.
+    pub(super) fn forget_connections(&self) {
+        self.idle.lock().clear();
+    }
+
+    pub(super) async fn close(&self) {
+        self.permits.close();
+        let idle = std::mem::take(&mut *self.idle.lock());
+        for connection in idle.into_iter().filter_map(|(connection, _)| Arc::into_inner(connection)) {
+            let _ = timeout(self.limits.timeout, connection.0.into_inner().close()).await;
+        }
+    }
+}

@@ -1,0 +1,311 @@
+//! SQLite: one thread owns the connection, and whatever writes are waiting share a transaction and its sync.
+
+use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
+
+use futures::FutureExt;
+use parking_lot::Mutex;
+use rusqlite::{
+    CachedStatement, ErrorCode,
+    types::ValueRef,
+};
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::{Instant, timeout, timeout_at},
+};
+
+use super::{Access, Answer, Param, Row, Sql, Work, closed, presence::Presence, sqlite_file, too_slow, value::Value};
+use crate::store::{Error, Result};
+
+const QUEUE: usize = 4096;
+const MAX_BATCH: usize = 512;
+/// A transaction takes no more work after this long, so that large writes do not hold up small ones' answers.
+const MAX_BATCH_TIME: Duration = Duration::from_millis(50);
+/// How long to wait for another process's lock after the previous wait was in vain.
+const SHORT_BUSY_WAIT: Duration = Duration::from_millis(100);
+const PAGES_PER_COMPACTION: i64 = 1024;
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        match error.sqlite_error_code() {
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => Self::corrupt(error),
+            _ => Self::Unavailable(error.to_string()),
+        }
+    }
+}
+
+/// Only one thread uses it. The lock is there because work must be `Send` for PostgreSQL's sake.
+pub struct Connection(Mutex<State>);
+
+struct State {
+    connection: rusqlite::Connection,
+    /// Statements in SQLite's spelling, by the address and length of their source.
+    translated: HashMap<(usize, usize), String>,
+}
+
+impl State {
+    fn bind(&mut self, source: &'static str, params: &[Param<'_>]) -> Result<CachedStatement<'_>> {
+        let text = self.translated.entry((source.as_ptr().addr(), source.len()));
+        let text = text.or_insert_with(|| source.trim_end_matches("FOR UPDATE").replace('$', "?"));
+        let mut statement = self.connection.prepare_cached(text)?;
+        for (index, param) in params.iter().enumerate() {
+            let value = match *param {
+                Param::Int(value) => value.map_or(ValueRef::Null, ValueRef::Integer),
+                Param::Text(text) => ValueRef::Text(text.as_bytes()),
+                Param::Bytes(bytes) => ValueRef::Blob(bytes),
+            };
+            statement.raw_bind_parameter(index + 1, value)?;
+        }
+        Ok(statement)
+    }
+}
+
+impl Connection {
+    pub(super) fn new(connection: rusqlite::Connection) -> Arc<Self> {
+        connection.set_prepared_statement_cache_capacity(128);
+        Arc::new(Self(Mutex::new(State { connection, translated: HashMap::new() })))
+    }
+
+    pub(super) fn execute(&self, statement: &'static str, params: &[Param<'_>]) -> Result<usize> {
+        Ok(self.0.lock().bind(statement, params)?.raw_execute()?)
+    }
+
+    pub(super) fn all(&self, statement: &'static str, params: &[Param<'_>]) -> Result<Vec<Row>> {
+        let mut state = self.0.lock();
+        let mut statement = state.bind(statement, params)?;
+        let width = statement.column_count();
+        let rows = statement.raw_query().mapped(|row| {
+            let values = (0..width).map(|column| {
+                Ok(match row.get_ref(column)? {
+                    ValueRef::Integer(value) => Value::Int(value),
+                    ValueRef::Text(bytes) | ValueRef::Blob(bytes) => Value::Bytes(bytes.to_vec()),
+                    ValueRef::Null | ValueRef::Real(_) => Value::Null,
+                })
+            });
+            values.collect::<rusqlite::Result<_>>().map(Row::new)
+        });
+        Ok(rows.collect::<rusqlite::Result<_>>()?)
+    }
+
+    pub(super) fn script(&self, script: &str) -> Result<()> {
+        Ok(self.with(|connection| connection.execute_batch(script))?)
+    }
+
+    pub(super) fn with<T>(&self, action: impl FnOnce(&rusqlite::Connection) -> T) -> T {
+        action(&self.0.lock().connection)
+    }
+
+    fn command(&self, statement: &'static str) -> Result<()> {
+        self.execute(statement, &[]).map(drop)
+    }
+}
+
+struct Job {
+    work: Work,
+    deadline: Instant,
+    reply: oneshot::Sender<Answer>,
+}
+
+enum Request {
+    Read(Job),
+    Write(Job),
+    /// Answers whether there is more to do.
+    Compact(oneshot::Sender<Result<bool>>),
+    /// The sender is dropped once the file is closed.
+    Close(oneshot::Sender<()>),
+}
+
+pub struct Database {
+    requests: mpsc::Sender<Request>,
+    timeout: Duration,
+    pub(super) presence: Option<Arc<Presence>>,
+}
+
+impl Database {
+    /// Opens a file or, with no path, a database in memory.
+    pub(super) async fn open(path: Option<PathBuf>, timeout: Duration, process: i64) -> Result<Self> {
+        let (requests, queue) = mpsc::channel(QUEUE);
+        let (report, opened) = oneshot::channel();
+        // Half, so that the caller hears that the database is locked and not merely that it is slow.
+        let busy_wait = (timeout / 2).min(Duration::from_secs(3600));
+        let serve = move || match sqlite_file::open(path.as_deref(), busy_wait, process) {
+            Ok((connection, presence)) => {
+                let _ = report.send(Ok(presence.map(Arc::new)));
+                Worker { connection, busy_wait, impatient: false, corruption: None }.serve(queue);
+            }
+            Err(error) => drop(report.send(Err(error))),
+        };
+        let thread = std::thread::Builder::new().name("store".into()).spawn(serve);
+        thread.map_err(|error| Error::Unavailable(format!("its thread did not start: {error}")))?;
+        Ok(Self { requests, timeout, presence: opened.await.map_err(|_| closed())?? })
+    }
+
+    pub(super) async fn run(&self, access: Access, deadline: Instant, work: Work) -> Answer {
+        let (reply, answer) = oneshot::channel();
+        let job = Job { work, deadline, reply };
+        let request = if access == Access::Read { Request::Read(job) } else { Request::Write(job) };
+        timeout_at(deadline, self.ask(request, answer)).await.map_err(|_| too_slow())??
+    }
+
+    pub(super) async fn compact(&self) -> Result<()> {
+        loop {
+            let (reply, more) = oneshot::channel();
+            if !self.ask(Request::Compact(reply), more).await?? {
+                return Ok(());
+            }
+        }
+    }
+
+    pub(super) async fn close(&self) {
+        let (reply, done) = oneshot::channel();
+        let _ = timeout(self.timeout, self.ask(Request::Close(reply), done)).await;
+        if let Some(presence) = &self.presence {
+            presence.leave();
+        }
+    }
+
+    async fn ask<T>(&self, request: Request, answer: oneshot::Receiver<T>) -> Result<T> {
+        self.requests.send(request).await.map_err(|_| closed())?;
+        answer.await.map_err(|_| closed())
+    }
+}
+
+struct Worker {
+    connection: Arc<Connection>,
+    busy_wait: Duration,
+    impatient: bool,
+    /// Once damage is seen nothing more is written, so that it cannot spread.
+    corruption: Option<Error>,
+}
+
+impl Worker {
+    fn serve(mut self, mut queue: mpsc::Receiver<Request>) {
+        let (mut requests, mut reads, mut writes) = (Vec::new(), Vec::new(), Vec::new());
+        let mut closing = None;
+        while closing.is_none() && queue.blocking_recv_many(&mut requests, MAX_BATCH) > 0 {
+            for request in requests.drain(..) {
+                match request {
+                    Request::Read(job) => reads.push(job),
+                    Request::Write(job) => writes.push(job),
+                    Request::Compact(reply) => drop(reply.send(self.compact())),
+                    Request::Close(reply) => closing = Some(reply),
+                }
+            }
+            // Reads go first: they then see only what is durable, and do not wait for the sync.
+            self.read(reads.drain(..));
+            let mut waiting = writes.drain(..);
+            while waiting.len() > 0 {
+                self.write(&mut waiting);
+            }
+        }
+        drop(self);
+    }
+
+    fn perform(&mut self, work: Work, deadline: Instant) -> Answer {
+        if Instant::now() > deadline {
+            return Err(too_slow());
+        }
+        let answer = work(Sql::Sqlite(self.connection.clone())).now_or_never().expect("work awaits only its Sql");
+        if let Err(error @ Error::Unusable(_)) = &answer {
+            self.corruption = Some(error.clone());
+        }
+        answer
+    }
+
+    fn read(&mut self, jobs: std::vec::Drain<'_, Job>) {
+        if jobs.len() == 0 {
+            return;
+        }
+        // One snapshot for all saves locking the file for each statement. They work without it, too.
+        let _ = self.connection.command("BEGIN");
+        for job in jobs {
+            let _ = job.reply.send(self.perform(job.work, job.deadline));
+        }
+        self.end_transaction();
+    }
+
+    /// Runs some of the jobs in one transaction, and answers them once it is durable.
+    fn write(&mut self, jobs: &mut std::vec::Drain<'_, Job>) {
+        if let Err(error) = self.begin() {
+            return jobs.for_each(|job| drop(job.reply.send(Err(error.clone()))));
+        }
+        let started = Instant::now();
+        let alone = jobs.len() == 1;
+        let mut answers = Vec::with_capacity(jobs.len());
+        let mut outcome = Ok(());
+        for job in jobs {
+            let answer = if alone {
+                self.perform(job.work, job.deadline).map(Ok)
+            } else {
+                self.perform_in_savepoint(job.work, job.deadline)
+            };
+            outcome = answer.as_ref().map(drop).map_err(Error::clone);
+            answers.push((job.reply, answer.flatten()));
+            if outcome.is_err() || started.elapsed() > MAX_BATCH_TIME {
+                break;
+            }
+        }
+        let outcome = outcome.and_then(|()| self.connection.command("COMMIT"));
+        self.end_transaction();
+        if let Err(Error::Unavailable(_)) = outcome {
+            // On a full disk, this lets the next transaction reuse the log's space.
+            let _ = self.connection.all("PRAGMA wal_checkpoint(PASSIVE)", &[]);
+        }
+        for (reply, answer) in answers {
+            let _ = reply.send(outcome.clone().and(answer));
+        }
+    }
+
+    /// The outer error means that the whole transaction is lost.
+    fn perform_in_savepoint(&mut self, work: Work, deadline: Instant) -> Result<Answer> {
+        self.connection.command("SAVEPOINT job")?;
+        let answer = self.perform(work, deadline);
+        if let Err(error) = &answer {
+            if self.corruption.is_some() {
+                return Err(error.clone());
+            }
+            self.connection.command("ROLLBACK TO job").map_err(|_| error.clone())?;
+        }
+        self.connection.command("RELEASE job")?;
+        Ok(answer)
+    }
+
+    fn begin(&mut self) -> Result<()> {
+        self.corruption.clone().map_or(Ok(()), Err)?;
+        let begun = self.connection.command("BEGIN IMMEDIATE");
+        if self.impatient != begun.is_err() {
+            self.impatient = begun.is_err();
+            self.restore_busy_wait()?;
+        }
+        begun
+    }
+
+    fn restore_busy_wait(&self) -> Result<()> {
+        let wait = if self.impatient { self.busy_wait.min(SHORT_BUSY_WAIT) } else { self.busy_wait };
+        Ok(self.connection.with(|connection| connection.busy_timeout(wait))?)
+    }
+
+    fn end_transaction(&self) {
+        if !self.connection.with(rusqlite::Connection::is_autocommit) {
+            let _ = self.connection.command("ROLLBACK");
+        }
+    }
+
+    /// Gives some free pages back, and after the last of them empties the log, which still has the removed rows.
+    fn compact(&mut self) -> Result<bool> {
+        let free_pages = |connection: &Connection| -> Result<i64> {
+            Ok(connection.all("PRAGMA freelist_count", &[])?.first_mut().map_or(0, Row::int))
+        };
+        self.corruption.clone().map_or(Ok(()), Err)?;
+        let before = free_pages(&self.connection)?;
+        self.connection
+            .with(|connection| connection.pragma(None, "incremental_vacuum", PAGES_PER_COMPACTION, |_| Ok(())))?;
+        if (1..before).contains(&free_pages(&self.connection)?) {
+            return Ok(true);
+        }
+        // A backup may be reading the log, and writers must not wait for it.
+        self.connection.with(|connection| connection.busy_timeout(Duration::ZERO))?;
+        let emptied = self.connection.all("PRAGMA wal_checkpoint(TRUNCATE)", &[]);
+        self.restore_busy_wait()?;
+        emptied.map(|_| false)
+    }
+}
