@@ -18,6 +18,8 @@ mod schema;
 mod sessions;
 mod settings;
 mod sql;
+#[cfg(test)]
+mod tests;
 
 use std::{sync::Arc, time::Duration};
 

@@ -4,10 +4,7 @@ use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
 
 use futures::FutureExt;
 use parking_lot::Mutex;
-use rusqlite::{
-    CachedStatement, ErrorCode,
-    types::ValueRef,
-};
+use rusqlite::{CachedStatement, ErrorCode, types::ValueRef};
 use tokio::{
     sync::{mpsc, oneshot},
     time::{Instant, timeout, timeout_at},

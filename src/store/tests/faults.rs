@@ -1,0 +1,112 @@
+//! Stores that are wrong, and stores that fail.
+
+use std::{fs, os::unix::fs::PermissionsExt};
+
+use super::{postgres::psql, *};
+
+suite!([sqlite, postgres]: a_newer_format_opens_only_if_it_allows_this_release);
+
+async fn a_newer_format_opens_only_if_it_allows_this_release(place: Place) {
+    let store = place.open(&[]).await;
+    store.alter("UPDATE handoff_format SET format = 1000").await;
+    store.close().await;
+    let store = place.open(&[]).await;
+    assert_eq!(store.number("SELECT format FROM handoff_format").await, 1000);
+    store.alter("UPDATE handoff_format SET oldest_format = 999, oldest_release = '9.1.0'").await;
+    store.close().await;
+    assert_refused(&place, "needs handoff 9.1.0 or later").await;
+}
+
+async fn assert_refused(place: &Place, reason: &str) {
+    let before = fs::read(place.file()).ok();
+    let error = error_of(place.try_open(&[]).await);
+    assert!(matches!(&error, Error::Unusable(text) if text.contains(reason)), "{error}");
+    assert!(fs::read(place.file()).ok() == before, "the file was changed");
+}
+
+#[tokio::test]
+async fn damaged_and_foreign_files_are_refused() {
+    let place = Place::sqlite();
+    let store = place.open(&[]).await;
+    store.start(new_run(store.session("s").await, "r")).await;
+    store.close().await;
+    let mode = |path: &std::path::Path| path.metadata().unwrap().permissions().mode() & 0o777;
+    assert_eq!((mode(&place.file()), mode(place.file().parent().unwrap())), (0o600, 0o700));
+
+    let sound = fs::read(place.file()).unwrap();
+    let mut overwritten = sound.clone();
+    overwritten[5 * 4096..9 * 4096].fill(0x55);
+    for content in [&overwritten, &sound[..sound.len() / 2], b"my notes\n", b"\n"] {
+        fs::write(place.file(), content).unwrap();
+        assert_refused(&place, "corrupt").await;
+    }
+    fs::remove_file(place.file()).unwrap();
+    rusqlite::Connection::open(place.file()).unwrap().execute_batch("CREATE TABLE sessions (cookie)").unwrap();
+    assert_refused(&place, "another program").await;
+}
+
+#[tokio::test]
+async fn another_programs_postgres_database_is_refused() {
+    let mut place = Place::postgres();
+    psql(&place.url, "CREATE TABLE orders (id int); CREATE SCHEMA ours");
+    assert_refused(&place, "another program").await;
+    place.url += "?options=-csearch_path%3Dours";
+    place.open(&[]).await.session("s").await;
+}
+
+#[tokio::test]
+async fn no_error_shows_a_password() {
+    for url in [
+        "postgres://me:hunter2@127.0.0.1:port/db",
+        "postgres://localhost:1/hunter2@127.0.0.1/db",
+        "postgres://localhost:1?hunter2@127.0.0.1/db",
+        "postgres://me:hunter2@127.0.0.1/db?sslmode=maybe",
+        "mysql://me:hunter2@127.0.0.1/db",
+        "host=127.0.0.1 password=hunter2",
+    ] {
+        let variables = Variables::new([("HANDOFF_STORE".into(), url.into())].into());
+        Settings::read(&variables);
+        let [problem] = &variables.into_problems()[..] else { panic!("{url} was accepted") };
+        assert!(!problem.contains("hunter2"), "{problem}");
+    }
+    let wrong = Place::at(Place::postgres().url.replace(postgres::PASSWORD, "hunter2"));
+    let error = error_of(wrong.try_open(&[]).await).to_string();
+    assert!(error.contains("password authentication failed") && !error.contains("hunter2"), "{error}");
+}
+
+/// Breaks a store under a live run and mends it.
+async fn rides_out(place: &Place, cause: &str, set_broken: impl Fn(bool)) {
+    let store = place.open(&[("HANDOFF_STORE_TIMEOUT", "4s"), ("HANDOFF_LEASE_TIME", "1h")]).await;
+    let run = store.start(new_run(store.session("s").await, "r")).await;
+    store.commit(fence(&run), row(1, "kept"), GO_ON).await.unwrap();
+
+    set_broken(true);
+    assert!(matches!(store.commit(fence(&run), row(2, "lost"), GO_ON).await, Err(Error::Unavailable(_))));
+    eventually("it is unhealthy", async || !*store.health().borrow()).await;
+    eventually("calls name the cause", async || {
+        error_of(store.open_session(&Tenant::default(), "new").await).to_string().contains(cause)
+    })
+    .await;
+
+    set_broken(false);
+    eventually("it is healthy", async || *store.health().borrow()).await;
+    assert_eq!(store.run(run.key).await.unwrap().unwrap().holder, Holder::Nobody);
+    assert_eq!(store.whole_journal(run.key, 0).await, ["kept"]);
+    store.claim(run.key, 0, false).await.unwrap().unwrap();
+}
+
+#[tokio::test]
+async fn service_returns_after_postgres_does() {
+    let postgres = Postgres::new();
+    let set_broken = |broken| if broken { postgres.stop() } else { postgres.start() };
+    rides_out(&Place::at(postgres.database()), "Connection refused", set_broken).await;
+}
+
+#[tokio::test]
+async fn service_returns_after_another_program_unlocks_the_file() {
+    let place = Place::sqlite();
+    place.open(&[]).await.close().await;
+    let other = rusqlite::Connection::open(place.file()).unwrap();
+    let set_broken = |broken| other.execute_batch(if broken { "BEGIN IMMEDIATE" } else { "ROLLBACK" }).unwrap();
+    rides_out(&place, "database is locked", set_broken).await;
+}

@@ -1,0 +1,166 @@
+//! Runs, journals and history within one process.
+
+use futures::{FutureExt, future::join_all};
+
+use super::*;
+use crate::types::{FailureCode, Tokens, Usage, Utterance};
+
+suite!([memory, sqlite, postgres]:
+    a_session_has_one_run_at_a_time,
+    a_journal_is_read_in_pages,
+    a_claim_fences_the_earlier_epoch,
+    progress_resets_adoptions,
+    runs_are_paged_by_count_and_size,
+    the_conversation_is_the_newest_whole_turns,
+    the_inbox_is_ordered_and_bounded,
+    a_run_whose_caller_left_is_released,
+);
+
+async fn a_session_has_one_run_at_a_time(place: Place) {
+    let store = place.open(&[]).await;
+    let session = store.session("s").await;
+    let begun = join_all(["a", "b", "c", "d"].map(|id| store.begin_run(new_run(session, id)))).await;
+    assert_eq!(begun.iter().filter(|begun| matches!(begun, Ok(Begun::Started(_)))).count(), 1);
+    assert_eq!(begun.iter().filter(|begun| matches!(begun, Ok(Begun::Busy(_)))).count(), 3);
+
+    let run = store.find_run(session, None).await.unwrap().unwrap();
+    assert_eq!((run.state, run.holder, run.epoch), (RunState::Running, Holder::ThisProcess, 0));
+    store.finish(&run, RunState::Completed, "done").await;
+    assert!(store.claim(run.key, 0, false).await.unwrap().is_none());
+    let next = store.start(new_run(session, "next")).await;
+    let Begun::Known(known) = store.begin_run(new_run(session, &run.run_id)).await.unwrap() else { panic!() };
+    assert_eq!((known.key, known.state, known.holder), (run.key, RunState::Completed, Holder::Nobody));
+    assert_eq!(known.request_digest, format!("digest of {}", run.run_id));
+    assert_eq!(store.find_run(session, None).await.unwrap().unwrap().key, next.key);
+}
+
+async fn a_journal_is_read_in_pages(place: Place) {
+    let store = place.open(&[]).await;
+    let records: Vec<String> = (0..10).map(|index| index.to_string().repeat(60_000)).collect();
+    let write = async |id| {
+        let run = store.start(new_run(store.session(id).await, id)).await;
+        for (index, records) in records.iter().enumerate() {
+            store.commit(fence(&run), row(index as u64 / 2, records), GO_ON).await.unwrap();
+        }
+        run.key
+    };
+    for run in join_all(["a", "b", "c"].map(write)).await {
+        assert_eq!(store.journal(run, Cursor::default(), 0).await.unwrap().0.len(), 5);
+        assert!(store.whole_journal(run, 0).await == records);
+        assert!(store.whole_journal(run, 3).await == records[6..]);
+        assert!(store.whole_journal(run, u64::MAX).await.is_empty());
+    }
+}
+
+async fn a_claim_fences_the_earlier_epoch(place: Place) {
+    let store = place.open(&[]).await;
+    let run = store.start(new_run(store.session("s").await, "r")).await;
+    store.commit(fence(&run), row(1, "one"), Then::Stop(RunState::Suspended, Outcome::default())).await.unwrap();
+    assert!(matches!(store.commit(fence(&run), row(2, "late"), GO_ON).await, Err(Error::Fenced)));
+
+    let claims = join_all((0..4).map(|_| store.claim(run.key, 0, false))).await;
+    let claims: Vec<Claimed> = claims.into_iter().filter_map(Result::unwrap).collect();
+    let [claimed] = &claims[..] else { panic!("{} claims won", claims.len()) };
+    assert_eq!((claimed.head.epoch, claimed.head.state), (1, RunState::Running));
+    assert_eq!(claimed.request, "request r");
+    for then in [GO_ON, Then::Release, Then::Stop(RunState::Failed, Outcome::default())] {
+        assert!(matches!(store.commit(fence(&run), None, then).await, Err(Error::Fenced)));
+    }
+    store.commit(fence(&claimed.head), row(1 << 32, "two"), GO_ON).await.unwrap();
+    assert_eq!(store.whole_journal(run.key, 0).await, ["one", "two"]);
+}
+
+async fn progress_resets_adoptions(place: Place) {
+    let store = place.open(&[]).await;
+    let run = store.start(new_run(store.session("s").await, "r")).await;
+    let mut counts = Vec::new();
+    for (epoch, progress) in (0..).zip([true, false, false, true, false]) {
+        store.commit(Fence { run: run.key, epoch }, row(1, "x"), Then::Continue { progress }).await.unwrap();
+        counts.push(store.claim(run.key, epoch, true).await.unwrap().unwrap().adoptions);
+    }
+    assert_eq!(counts, [1, 2, 3, 1, 2]);
+}
+
+async fn runs_are_paged_by_count_and_size(place: Place) {
+    let store = place.open(&[]).await;
+    let session = store.session("s").await;
+    for (id, size) in [("1", 1), ("2", 3 << 20), ("3", 1), ("4", 1), ("5", 1)] {
+        store.finish(&store.start(new_run(session, id)).await, RunState::Completed, &"x".repeat(size)).await;
+    }
+    let mut usage = Usage::default();
+    usage.add("m", &Tokens { calls: 1, input: u64::MAX, ..Tokens::default() });
+    let outcome = Outcome { output: String::new(), failure: Some(FailureCode::NoRoute.because("lost")), usage };
+    let failed = store.start(new_run(session, "6")).await;
+    store.commit(fence(&failed), None, Then::Stop(RunState::Failed, outcome.clone())).await.unwrap();
+    store.start(new_run(session, "7")).await;
+
+    let (mut pages, mut before) = (Vec::new(), None);
+    loop {
+        let (runs, more) = store.runs(session, before, 3).await.unwrap();
+        pages.push(runs.iter().map(|run| run.head.run_id.as_str()).collect::<String>());
+        before = runs.last().map(|run| run.head.key);
+        if !more {
+            break;
+        }
+    }
+    assert_eq!(pages, ["765", "43", "2", "1"]);
+    let (runs, _) = store.runs(session, None, 2).await.unwrap();
+    assert_eq!((runs[0].message.as_str(), runs[0].finished), ("ask 7", None));
+    assert_eq!((&runs[1].outcome.failure, &runs[1].outcome.usage), (&outcome.failure, &outcome.usage));
+    assert!(runs[1].finished.unwrap() >= runs[1].started);
+    assert!(runs[1].started.elapsed().unwrap_or_default() < Duration::from_secs(600));
+}
+
+async fn the_conversation_is_the_newest_whole_turns(place: Place) {
+    let store = place.open(&[]).await;
+    let session = store.session("s").await;
+    store.put_file(session, file("earlier", "1")).await.unwrap();
+    use RunState::{Cancelled, Completed, Failed};
+    for (id, state, output) in
+        [("1", Completed, "one"), ("2", Failed, ""), ("3", Cancelled, ""), ("4", Completed, "four")]
+    {
+        store.finish(&store.start(new_run(session, id)).await, state, output).await;
+    }
+    let run = store.start(NewRun { attachments: vec![file("earlier", "2")], ..new_run(session, "5") }).await;
+
+    let (user, assistant) = (|text: &str| Utterance::User(text.into()), |text: &str| Utterance::Assistant(text.into()));
+    let all = [user("ask 1"), assistant("one"), user("ask 3"), user("ask 4"), assistant("four")];
+    for (max_bytes, first) in [(22, 0), (21, 2), (13, 3), (8, 5)] {
+        assert_eq!(store.run_context(&run, max_bytes).await.unwrap().conversation, all[first..]);
+    }
+    let files = store.run_context(&run, 0).await.unwrap().files;
+    let files: Vec<_> = files.iter().map(|(file, attached)| (file.name.as_str(), *attached)).collect();
+    assert_eq!(files, [("earlier", false), ("earlier-2", true)]);
+}
+
+async fn the_inbox_is_ordered_and_bounded(place: Place) {
+    let store = place.open(&[]).await;
+    let run = store.start(new_run(store.session("s").await, "r")).await;
+    for message in ["a", "b"] {
+        store.post(run.key, message.into()).await.unwrap();
+    }
+    assert_eq!(store.take_inbox().await.unwrap(), [(run.key, "a".into()), (run.key, "b".into())]);
+    assert_eq!(store.take_inbox().await.unwrap(), []);
+
+    for _ in 0..10 {
+        join_all((0..100).map(|_| store.post(run.key, "x".into()))).await.into_iter().for_each(Result::unwrap);
+    }
+    assert!(matches!(store.post(run.key, "x".into()).await, Err(Error::Full(_))));
+    store.finish(&run, RunState::Cancelled, "").await;
+    store.post(run.key, "late".into()).await.unwrap();
+    assert_eq!(store.number("SELECT COUNT(*) FROM inbox").await, 0);
+}
+
+async fn a_run_whose_caller_left_is_released(place: Place) {
+    let store = place.open(&[("HANDOFF_LEASE_TIME", "3s")]).await;
+    let mut sessions = 0..;
+    // Now and then the answer comes within the one poll.
+    let session = loop {
+        let session = store.session(&sessions.next().unwrap().to_string()).await;
+        if store.begin_run(NewRun { detach: true, ..new_run(session, "r") }).now_or_never().is_none() {
+            break session;
+        }
+    };
+    eventually("it is an orphan", async || store.orphans(9).await.unwrap().iter().any(|run| run.session == session))
+        .await;
+}

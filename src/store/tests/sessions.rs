@@ -1,0 +1,139 @@
+//! Sessions, collections, agents, files and caps.
+
+use futures::future::join_all;
+
+use super::*;
+use crate::types::Utterance;
+
+suite!([memory, sqlite, postgres]:
+    sessions_belong_to_tenants_and_keys_are_not_reused,
+    a_collection_is_spent_once,
+    files_are_chunked_and_never_replaced,
+    any_text_comes_back_as_it_was,
+    caps_refuse_whole_calls,
+);
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+fn spend(id: &str, digest: &str) -> Option<(String, Spent)> {
+    Some((id.into(), Spent { request_digest: digest.into(), result: digest.to_owned().into() }))
+}
+
+async fn sessions_belong_to_tenants_and_keys_are_not_reused(place: Place) {
+    let store = place.open(&[]).await;
+    let other = store.open_session(&Tenant::new("other"), "s").await.unwrap();
+    assert_eq!(store.find_session(&Tenant::default(), "s").await.unwrap(), None);
+    let keys = join_all((0..8).map(|_| store.session("s"))).await;
+    let session = keys[0];
+    assert_eq!(keys, [session; 8]);
+    assert_ne!(session, other);
+
+    let run = store.start(NewRun { attachments: vec![file("a", "1")], ..new_run(session, "r") }).await;
+    store.delete_session(session).await.unwrap();
+    store.delete_session(session).await.unwrap();
+    assert!(matches!(store.commit(fence(&run), row(1, "x"), GO_ON).await, Err(Error::SessionGone)));
+    assert!(matches!(store.put_file(session, file("b", "2")).await, Err(Error::SessionGone)));
+    assert!(store.run(run.key).await.unwrap().is_none());
+    assert!(store.claim(run.key, 0, false).await.unwrap().is_none());
+    assert_eq!(store.file_chunk(session, "a", 0).await.unwrap(), None);
+    assert_ne!(store.session("s").await, session);
+    assert_eq!(store.find_session(&Tenant::new("other"), "s").await.unwrap(), Some(other));
+}
+
+async fn a_collection_is_spent_once(place: Place) {
+    let store = place.open(&[]).await;
+    let session = store.session("s").await;
+    store.put_collection(session, "old", "1".into(), HOUR).await.unwrap();
+    store.put_collection(session, "new", "2".into(), HOUR).await.unwrap();
+    assert_eq!(store.collection_payload(session, "old").await.unwrap(), None);
+    assert_eq!(store.collection_payload(session, "new").await.unwrap().unwrap(), "2");
+    let stale = store.register(session, spend("old", "x"), vec![agent("x", "")]).await;
+    assert!(matches!(stale, Ok(Registered::CollectionGone)));
+
+    let names = ["a", "b", "c", "d"];
+    let results = join_all(names.map(|name| store.register(session, spend("new", name), vec![agent(name, "1")]))).await;
+    let winner = store.collection(session).await.unwrap().unwrap().spent.unwrap().request_digest;
+    for (name, result) in names.iter().zip(results) {
+        match result.unwrap() {
+            Registered::Done => assert_eq!(*name, winner),
+            Registered::AlreadySpent(spent) => assert_eq!(spent.result, winner),
+            Registered::CollectionGone => panic!("the collection is there"),
+        }
+    }
+    store.register(session, None, vec![agent("Z", "2"), agent(&winner, "3")]).await.unwrap();
+    assert_eq!(store.agent(session, &winner).await.unwrap().unwrap(), "3");
+    let expected = [("Z".into(), "about Z".into()), (winner.clone(), format!("about {winner}"))];
+    assert_eq!(store.agents(session).await.unwrap(), expected);
+
+    store.put_collection(session, "brief", "4".into(), Duration::ZERO).await.unwrap();
+    assert!(store.collection(session).await.unwrap().is_none());
+    assert!(matches!(store.register(session, spend("brief", "x"), vec![]).await, Ok(Registered::CollectionGone)));
+}
+
+async fn files_are_chunked_and_never_replaced(place: Place) {
+    let store = place.open(&[]).await;
+    let session = store.session("s").await;
+    let large: Vec<u8> = (0..(1 << 20) + 5).map(|index| (index % 251) as u8).collect();
+    store.put_file(session, file("chart.png", large.clone())).await.unwrap();
+    for name in ["Chart.PNG", "chart.png", "É", "é"] {
+        store.put_file(session, file(name, "")).await.unwrap();
+    }
+    let names: Vec<_> = store.files(session).await.unwrap().into_iter().map(|file| file.name).collect();
+    assert_eq!(names, ["chart.png", "Chart-2.PNG", "chart-3.png", "É", "é-2"]);
+
+    let chunk = async |name, index| store.file_chunk(session, name, index).await.unwrap();
+    assert!(chunk("chart.png", 0).await.unwrap() == large[..1 << 20]);
+    assert_eq!(chunk("chart.png", 1).await.unwrap(), large[1 << 20..]);
+    assert_eq!(chunk("chart.png", 2).await.unwrap(), "");
+    assert_eq!(chunk("É", 0).await.unwrap(), "");
+    assert_eq!(chunk("missing", 0).await, None);
+}
+
+async fn any_text_comes_back_as_it_was(place: Place) {
+    const TEXT: &str = "a\0'\\x00 $1 报销";
+    let store = place.open(&[]).await;
+    let session = store.open_session(&Tenant::new(TEXT), TEXT).await.unwrap();
+    assert_eq!(store.find_session(&Tenant::new(TEXT), "a").await.unwrap(), None);
+    let run = store.start(NewRun { message: TEXT.into(), ..new_run(session, TEXT) }).await;
+    store.finish(&run, RunState::Completed, TEXT).await;
+
+    let found = store.find_run(session, Some(TEXT)).await.unwrap().unwrap();
+    assert_eq!([found.tenant.as_str(), &found.session_id, &found.run_id], [TEXT; 3]);
+    let next = store.start(new_run(session, "a")).await;
+    let conversation = store.run_context(&next, 1000).await.unwrap().conversation;
+    assert_eq!(conversation, [Utterance::User(TEXT.into()), Utterance::Assistant(TEXT.into())]);
+}
+
+async fn caps_refuse_whole_calls(place: Place) {
+    let caps =
+        [("HANDOFF_MAX_TENANT_BYTES", "10kB"), ("HANDOFF_MAX_SESSION_AGENTS", "2"), ("HANDOFF_MAX_SESSION_FILES", "2")];
+    let store = place.open(&caps).await;
+    let names = |error: Error, setting: &str| assert!(matches!(&error, Error::Full(text) if text.contains(setting)));
+    let (first, second) = (store.session("first").await, store.session("second").await);
+
+    store.put_collection(first, "c", "".into(), HOUR).await.unwrap();
+    let three = vec![agent("a", ""), agent("b", ""), agent("c", "")];
+    names(error_of(store.register(first, spend("c", "x"), three).await), "HANDOFF_MAX_SESSION_AGENTS");
+    assert!(store.collection(first).await.unwrap().unwrap().spent.is_none());
+    assert_eq!(store.agents(first).await.unwrap(), []);
+
+    let attachments = vec![file("a", ""); 3];
+    names(error_of(store.begin_run(NewRun { attachments, ..new_run(first, "r") }).await), "HANDOFF_MAX_SESSION_FILES");
+    assert!(store.find_run(first, None).await.unwrap().is_none());
+
+    store.put_file(first, file("a", vec![0; 6000])).await.unwrap();
+    // These share a transaction on SQLite, and only one of them may be undone.
+    let (large, small) =
+        tokio::join!(store.put_file(second, file("large", vec![0; 6000])), store.put_file(second, file("small", "1")));
+    names(error_of(large), "HANDOFF_MAX_TENANT_BYTES");
+    assert_eq!(store.files(second).await.unwrap(), [small.unwrap()]);
+    let neighbour = store.open_session(&Tenant::new("other"), "first").await.unwrap();
+    store.put_file(neighbour, file("a", vec![0; 6000])).await.unwrap();
+
+    // A run that has begun may end, and then it counts.
+    let run = store.start(new_run(first, "r")).await;
+    store.finish(&run, RunState::Completed, &"x".repeat(5000)).await;
+    names(error_of(store.begin_run(new_run(second, "r")).await), "HANDOFF_MAX_TENANT_BYTES");
+    store.delete_session(first).await.unwrap();
+    store.put_file(second, file("large", vec![0; 6000])).await.unwrap();
+}
