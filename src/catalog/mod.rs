@@ -4,6 +4,7 @@ mod collect;
 mod mount;
 mod rank;
 mod resource;
+mod skills;
 mod source;
 
 use std::{sync::Arc, time::Duration};
@@ -15,6 +16,7 @@ use crate::{
     cloud::{self, AccountKey, Cloud},
     model::KeyLookup,
     sandbox::Sandbox,
+    skill::{self, Library},
     store::Store,
     types::{Variables, shorten},
 };
@@ -30,6 +32,8 @@ const GRACE: Duration = Duration::from_millis(250);
 
 pub struct Settings {
     cloud: cloud::Settings,
+    skills: skills::Settings,
+    library: skill::Settings,
     source_timeout: Duration,
     open_timeout: Duration,
 }
@@ -38,6 +42,8 @@ impl Settings {
     pub fn read(variables: &Variables) -> Self {
         Self {
             cloud: cloud::Settings::read(variables),
+            skills: skills::Settings::read(variables),
+            library: skill::Settings::read(variables),
             source_timeout: variables.duration("HANDOFF_SOURCE_TIMEOUT", Duration::from_secs(10)),
             open_timeout: variables.duration("HANDOFF_RESOURCE_TIMEOUT", Duration::from_secs(120)),
         }
@@ -68,6 +74,7 @@ struct Inner {
     knowledge_factory: Option<Arc<dyn KnowledgeFactory>>,
     source_timeout: Duration,
     open_timeout: Duration,
+    library: Library,
     store: Store,
     sandbox: Sandbox,
 }
@@ -76,7 +83,7 @@ impl Catalog {
     /// Returns at once, without contacting a source.
     pub fn new(settings: Settings, extensions: Extensions, store: Store, sandbox: Sandbox) -> Self {
         let cloud = Cloud::new(settings.cloud);
-        let mut sources: Vec<Arc<dyn ResourceSource>> = Vec::new();
+        let mut sources = skills::sources(settings.skills, &cloud, settings.library.limits);
         sources.extend(extensions.sources);
         Self(Arc::new(Inner {
             cloud,
@@ -84,6 +91,7 @@ impl Catalog {
             knowledge_factory: extensions.knowledge_factory,
             source_timeout: settings.source_timeout,
             open_timeout: settings.open_timeout,
+            library: Library::new(settings.library),
             store,
             sandbox,
         }))

@@ -7,10 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{Catalog, Content, Resource, ResourceKind};
 use crate::{
+    skill::SkillFiles,
     store::SessionKey,
     tools::{
         Tool,
         knowledge::{self, BoundBase},
+        skills::{self, BoundSkill},
     },
     types::ToolSpec,
 };
@@ -19,8 +21,40 @@ use crate::{
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Pin {
-    KnowledgeBase { resource: Resource },
-    Tool { resource: Resource, spec: ToolSpec },
+    Skill {
+        reference: String,
+        name: String,
+        digest: String,
+        /// What was mended in a skill that had to be fetched first, and so had no note in the collection.
+        #[serde(skip)]
+        warnings: Vec<String>,
+    },
+    KnowledgeBase {
+        resource: Resource,
+    },
+    Tool {
+        resource: Resource,
+        spec: ToolSpec,
+    },
+}
+
+impl Pin {
+    /// What to tell whoever created the agent.
+    pub fn warning(&self) -> Option<String> {
+        match self {
+            Self::Skill { reference, warnings, .. } if !warnings.is_empty() => {
+                Some(format!("{reference} was loaded, but {}", warnings.join("; ")))
+            }
+            _ => None,
+        }
+    }
+
+    fn reference(&self) -> &str {
+        match self {
+            Self::Skill { reference, .. } => reference,
+            Self::KnowledgeBase { resource } | Self::Tool { resource, .. } => &resource.reference,
+        }
+    }
 }
 
 /// What a node's pins give it.
@@ -32,67 +66,113 @@ pub struct Mounted {
 }
 
 enum Part {
+    Skill(BoundSkill),
     KnowledgeBase(BoundBase),
     Tool(Arc<dyn Tool>),
 }
 
 impl Catalog {
     /// Fetches a resource and fixes its content, so that every replica can mount it while the session lasts.
-    pub async fn pin(&self, resource: &Resource, _session: SessionKey) -> Result<Pin, String> {
-        Ok(match self.open(resource).await? {
-            Content::Tool(tool) => Pin::Tool { resource: resource.clone(), spec: tool.spec().clone() },
-            Content::KnowledgeBase(_) => Pin::KnowledgeBase { resource: resource.clone() },
+    pub async fn pin(&self, resource: &Resource, session: SessionKey) -> Result<Pin, String> {
+        self.in_time(async {
+            match self.open(resource).await? {
+                Content::Skill(files) => self.pin_skill(resource, files, session).await,
+                Content::KnowledgeBase(_) => Ok(Pin::KnowledgeBase { resource: resource.clone() }),
+                Content::Tool(tool) => Ok(Pin::Tool { resource: resource.clone(), spec: tool.spec().clone() }),
+            }
         })
+        .await
     }
 
     /// The tools for one node. It fails if a pin cannot be had as it was, or if two skills have one name.
     pub async fn mount(&self, pins: &[Pin]) -> Result<Mounted, String> {
-        let mut mounted = Mounted::default();
-        let mut bases = Vec::new();
-        for part in try_join_all(pins.iter().map(|pin| self.restore(pin))).await? {
+        let parts = try_join_all(pins.iter().map(|pin| async move {
+            self.in_time(self.restore(pin)).await.map_err(|reason| format!("cannot use {}: {reason}", pin.reference()))
+        }));
+        let (mut tools, mut bases, mut shelf) = (Vec::new(), Vec::new(), Vec::<BoundSkill>::new());
+        for part in parts.await? {
             match part {
+                Part::Skill(new) => match shelf.iter().find(|old| old.name == new.name) {
+                    None => shelf.push(new),
+                    Some(old) if old.reference == new.reference => {}
+                    Some(BoundSkill { reference, name, .. }) => {
+                        return Err(format!(
+                            "{reference} and {} are both named {name:?}; bind only one",
+                            new.reference
+                        ));
+                    }
+                },
                 Part::KnowledgeBase(base) => bases.push(base),
-                Part::Tool(tool) => mounted.tools.push(tool),
+                Part::Tool(tool) => tools.push(tool),
             }
         }
         if !bases.is_empty() {
-            mounted.tools.push(knowledge::search_tool(bases));
+            tools.push(knowledge::search_tool(bases));
         }
-        Ok(mounted)
+        let skills = shelf.iter().map(|bound| (bound.name.clone(), bound.skill.manifest.description.clone())).collect();
+        if !shelf.is_empty() {
+            tools.extend(skills::tools(shelf, &self.0.sandbox));
+        }
+        Ok(Mounted { tools, skills })
+    }
+
+    async fn pin_skill(&self, resource: &Resource, files: SkillFiles, session: SessionKey) -> Result<Pin, String> {
+        let store = &self.0.store;
+        let skill = self.0.library.load(files, &resource.name).await?;
+        if !store.keep_blob(session, &skill.digest).await.map_err(|error| error.to_string())? {
+            store.put_blob(session, &skill.digest, skill.archive.clone()).await.map_err(|error| error.to_string())?;
+        }
+        Ok(Pin::Skill {
+            reference: resource.reference.clone(),
+            name: resource.name.clone(),
+            digest: skill.digest.clone(),
+            warnings: skill.manifest.warnings.clone(),
+        })
     }
 
     async fn restore(&self, pin: &Pin) -> Result<Part, String> {
-        let (Pin::KnowledgeBase { resource } | Pin::Tool { resource, .. }) = pin;
-        let reference = &resource.reference;
-        let content = self.open(resource).await.map_err(|reason| format!("{reference} is unavailable: {reason}"))?;
-        match (pin, content) {
-            (Pin::KnowledgeBase { .. }, Content::KnowledgeBase(base)) => {
-                Ok(Part::KnowledgeBase(BoundBase { reference: reference.clone(), name: resource.name.clone(), base }))
+        let changed = || "its schema has changed since the agent was created; create the agent again".to_owned();
+        match pin {
+            Pin::Skill { reference, name, digest, .. } => {
+                let stored = async {
+                    let blob = self.0.store.blob(digest).await.map_err(|error| error.to_string())?;
+                    blob.ok_or_else(|| "the store no longer has its files; create the agent again".to_owned())
+                };
+                let skill = self.0.library.restore(digest, name, stored).await?;
+                Ok(Part::Skill(BoundSkill { reference: reference.clone(), name: name.clone(), skill }))
             }
-            (Pin::Tool { spec, .. }, Content::Tool(tool))
-                if tool.spec().name == spec.name && tool.spec().parameters == spec.parameters =>
-            {
-                Ok(Part::Tool(tool))
+            Pin::KnowledgeBase { resource } => {
+                let Content::KnowledgeBase(base) = self.open(resource).await? else { return Err(changed()) };
+                let (reference, name) = (resource.reference.clone(), resource.name.clone());
+                Ok(Part::KnowledgeBase(BoundBase { reference, name, base }))
             }
-            _ => Err(format!("the schema of {reference} has changed since the agent was created; create it again")),
+            Pin::Tool { resource, spec } => match self.open(resource).await? {
+                Content::Tool(tool)
+                    if (&tool.spec().name, &tool.spec().parameters) == (&spec.name, &spec.parameters) =>
+                {
+                    Ok(Part::Tool(tool))
+                }
+                _ => Err(changed()),
+            },
         }
     }
 
     async fn open(&self, resource: &Resource) -> Result<Content, String> {
-        let inner = &self.0;
-        let open = async {
-            if let (ResourceKind::KnowledgeBase, Some(factory)) = (resource.kind, &inner.knowledge_factory)
-                && let Some(base) = factory.mount(resource).await?
-            {
-                return Ok(Content::KnowledgeBase(base));
-            }
-            match inner.sources.iter().find(|source| source.name() == resource.source) {
-                Some(source) => source.open(resource).await,
-                None => Err(format!("this server has no source named {}", resource.source)),
-            }
-        };
-        tokio::time::timeout(inner.open_timeout, open).await.unwrap_or_else(|_| {
-            Err(format!("it took over {} (HANDOFF_RESOURCE_TIMEOUT)", humantime::format_duration(inner.open_timeout)))
-        })
+        if let (ResourceKind::KnowledgeBase, Some(factory)) = (resource.kind, &self.0.knowledge_factory)
+            && let Some(base) = factory.mount(resource).await?
+        {
+            return Ok(Content::KnowledgeBase(base));
+        }
+        match self.0.sources.iter().find(|source| source.name() == resource.source) {
+            Some(source) => source.open(resource).await,
+            None => Err(format!("this server has no source named {}", resource.source)),
+        }
+    }
+
+    async fn in_time<T>(&self, work: impl Future<Output = Result<T, String>>) -> Result<T, String> {
+        let limit = self.0.open_timeout;
+        let late = |_| Err(format!("it took over {} (HANDOFF_RESOURCE_TIMEOUT)", humantime::format_duration(limit)));
+        // Boxed, so that the future of every node that awaits this stays small.
+        tokio::time::timeout(limit, Box::pin(work)).await.unwrap_or_else(late)
     }
 }

@@ -7,6 +7,7 @@ use tokio::time::Instant;
 
 use super::Resource;
 use crate::{
+    skill::SkillFiles,
     tools::{Tool, knowledge::KnowledgeBase},
     types::shorten,
 };
@@ -60,6 +61,8 @@ pub struct Search {
 /// What a resource gives a node.
 #[non_exhaustive]
 pub enum Content {
+    /// Instructions and files.
+    Skill(SkillFiles),
     /// A function to call.
     Tool(Arc<dyn Tool>),
     /// Documents to search.

@@ -23,6 +23,7 @@ pub(super) enum Cause {
     Interrupted,
     /// The credentials were refused, perhaps because they have just rotated.
     Credentials,
+    TooLarge,
     Permanent,
 }
 
@@ -86,6 +87,11 @@ impl Error {
         let status = if status == 200 { String::new() } else { format!("HTTP {status}") };
         let parts: Vec<String> = [status, code, text].into_iter().filter(|part| !part.is_empty()).collect();
         Self::caused_by(cause, parts.join(": "))
+    }
+
+    /// Whether the answer passed the request's size limit, whose setting only the caller knows.
+    pub fn is_too_large(&self) -> bool {
+        self.cause == Cause::TooLarge
     }
 
     /// Says what was being done.

@@ -44,7 +44,7 @@ impl Retry {
             Cause::NotAccepted => true,
             Cause::Unavailable => !matches!(self, Self::NotAccepted(_)),
             Cause::Interrupted => matches!(self, Self::Interrupted(_)),
-            Cause::Credentials | Cause::Permanent => false,
+            Cause::Credentials | Cause::TooLarge | Cause::Permanent => false,
         }
     }
 }
@@ -251,7 +251,10 @@ impl Cloud {
         let headers = std::mem::take(response.headers_mut());
         match (status.is_success(), too_large) {
             (true, false) => Ok(Response { headers, body: body.freeze() }),
-            (true, true) => Err(Error::new(format!("the answer is larger than {}", bytesize::ByteSize(limit)))),
+            (true, true) => Err(Error::caused_by(
+                Cause::TooLarge,
+                format!("the answer is larger than {}", bytesize::ByteSize(limit)),
+            )),
             (false, _) => Err(refusal(status.as_u16(), &headers, &body)),
         }
     }

@@ -6,6 +6,7 @@ pub mod python;
 pub mod run_code;
 mod sandboxed;
 pub mod script;
+pub mod skills;
 
 use async_trait::async_trait;
 use serde::de::DeserializeOwned;

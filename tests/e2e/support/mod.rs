@@ -19,6 +19,7 @@
 
 pub mod cloud;
 pub mod events;
+pub mod hub;
 pub mod model;
 pub mod server;
 pub mod teams;
