@@ -21,6 +21,9 @@ pub mod cloud;
 pub mod events;
 pub mod hub;
 pub mod model;
+pub mod port;
+pub mod postgres;
+pub mod proxy;
 pub mod server;
 pub mod teams;
 
