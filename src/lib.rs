@@ -3,6 +3,7 @@
 mod app;
 mod blueprint;
 mod catalog;
+mod cli;
 mod cloud;
 mod model;
 mod net;
@@ -24,5 +25,10 @@ impl Builder {
     /// The standard program, with no extensions.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// Runs the command that the process's arguments name. Call it from `main`, outside any async runtime.
+    pub fn run(self) -> std::process::ExitCode {
+        cli::main(self.extensions)
     }
 }

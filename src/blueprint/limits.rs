@@ -32,6 +32,19 @@ impl Limits {
         }
     }
 
+    /// What no server could exceed, for a client that leaves the limits to its server.
+    pub fn widest() -> Self {
+        let many = i32::MAX as usize;
+        Self {
+            node_types: NODE_TYPES.to_vec(),
+            max_depth: DEEPEST,
+            max_blueprints: many,
+            max_nodes: many,
+            max_iterations: u32::MAX,
+            max_tools: many,
+        }
+    }
+
     pub(super) fn allows(&self, node_type: &str) -> bool {
         self.node_types.contains(&node_type)
     }

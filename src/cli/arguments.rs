@@ -1,0 +1,209 @@
+//! The commands and their flags. A flag that configures the service only sets a variable.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+
+use super::{Outcome, settings::Values};
+
+/// Lets a main agent design a team of sub-agents and hand the conversation to it.
+#[derive(Parser)]
+#[command(name = "handoff", version, after_help = PRECEDENCE)]
+pub struct Arguments {
+    /// A YAML file whose nested keys spell variables
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Settings")]
+    pub config: Option<PathBuf>,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+const PRECEDENCE: &str = "\
+Name a model with MODEL_AGENT_NAME, MODEL_AGENT_API_BASE and MODEL_AGENT_API_KEY.
+A flag beats the environment, which beats ./.env, which beats --config.";
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Serve the gRPC API
+    Serve(Serve),
+    /// Give a message to the coordinator or to a saved team, and print the answer
+    Run(Run),
+    /// Print every problem of a blueprint file, or its shape
+    Check(Check),
+    /// List the skills, knowledge bases and tools on offer, and how each source fared
+    Resources(Resources),
+}
+
+#[derive(Args)]
+pub struct Serve {
+    /// Where to listen, by default 127.0.0.1:50051 [HANDOFF_LISTEN]
+    #[arg(long, value_name = "ADDRESS")]
+    listen: Option<String>,
+    /// Listen beyond loopback without authentication, leaving that to a service mesh [HANDOFF_TRUST_MESH]
+    #[arg(long)]
+    trust_mesh: bool,
+    #[command(flatten)]
+    sources: Sources,
+    #[command(flatten)]
+    runs: Runs,
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// What to ask for. With --blueprint it replaces the file's task, and may be left out
+    #[arg(required_unless_present = "blueprint")]
+    pub message: Option<String>,
+    /// Run this saved team, in JSON or YAML, instead of the coordinator
+    #[arg(long, value_name = "FILE")]
+    pub blueprint: Option<PathBuf>,
+    /// Write the team that takes over to this file: JSON if it ends in .json, else YAML
+    #[arg(long, value_name = "FILE")]
+    pub save_blueprint: Option<PathBuf>,
+    /// Give the team this file; repeatable
+    #[arg(long, value_name = "FILE")]
+    pub attach: Vec<PathBuf>,
+    /// Save the files that the run makes in this folder
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// Begin or continue the conversation of this name
+    #[arg(long, value_name = "ID")]
+    pub session: Option<String>,
+    /// Print every event as a line of JSON, instead of the answer
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub service: Service,
+    #[command(flatten)]
+    runs: Runs,
+}
+
+#[derive(Args)]
+pub struct Check {
+    /// One blueprint or whole create_agents arguments, in JSON or YAML
+    pub file: PathBuf,
+    /// Print the shape as a Mermaid flowchart
+    #[arg(long)]
+    pub mermaid: bool,
+    #[command(flatten)]
+    depth: Depth,
+}
+
+#[derive(Args)]
+pub struct Resources {
+    /// Rank by these words, and search the public Skill Hub for them
+    #[arg(value_name = "KEYWORD")]
+    pub keywords: Vec<String>,
+    #[command(flatten)]
+    pub service: Service,
+}
+
+#[derive(Args)]
+pub struct Service {
+    /// Use the server at this host:port or http(s) URL, instead of one in this process
+    #[arg(long, value_name = "ADDRESS")]
+    pub server: Option<String>,
+    #[command(flatten)]
+    sources: Sources,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Settings")]
+struct Sources {
+    /// A folder of skills; repeatable [HANDOFF_SKILLS_DIRS]
+    #[arg(long, value_name = "DIR")]
+    skills_dir: Vec<String>,
+    /// A folder of documents to offer as a knowledge base; repeatable [HANDOFF_KNOWLEDGE_DIRS]
+    #[arg(long, value_name = "DIR")]
+    knowledge_dir: Vec<String>,
+    /// A JSON file of mcpServers [HANDOFF_MCP_CONFIG]
+    #[arg(long, value_name = "FILE")]
+    mcp_config: Option<String>,
+    /// Offer this Skill Space rather than all; repeatable [SKILL_SPACE_ID]
+    #[arg(long, value_name = "ID")]
+    skill_space: Vec<String>,
+    /// Where downloaded skills are kept [HANDOFF_SKILL_CACHE_DIR]
+    #[arg(long, value_name = "DIR")]
+    skill_cache_dir: Option<String>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Settings")]
+struct Runs {
+    /// sqlite:PATH, postgres://… or memory [HANDOFF_STORE]
+    #[arg(long, value_name = "URL")]
+    store: Option<String>,
+    /// Make calls of this tool wait for approval; repeatable [HANDOFF_REQUIRE_APPROVAL]
+    #[arg(long, value_name = "TOOL")]
+    require_approval: Vec<String>,
+    #[command(flatten)]
+    depth: Depth,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Settings")]
+struct Depth {
+    /// How deeply containers may nest, by default 8 [HANDOFF_MAX_DEPTH]
+    #[arg(long, value_name = "COUNT")]
+    max_depth: Option<String>,
+}
+
+/// A flag, the variable that it sets, and the values given.
+type Setting<'a> = (&'static str, &'static str, &'a [String]);
+
+impl Command {
+    /// What the flags set.
+    pub fn variables(&self) -> Outcome<Values> {
+        let yes = ["true".to_owned()];
+        let (mut settings, remote) = match self {
+            Self::Serve(Serve { listen, trust_mesh, sources, runs }) => {
+                let listen: Setting = ("--listen", "HANDOFF_LISTEN", listen.as_slice());
+                let trust: Setting = ("--trust-mesh", "HANDOFF_TRUST_MESH", if *trust_mesh { &yes } else { &[] });
+                ([vec![listen, trust], sources.settings(), runs.settings()].concat(), false)
+            }
+            Self::Run(Run { service, runs, .. }) => {
+                ([service.sources.settings(), runs.settings()].concat(), service.server.is_some())
+            }
+            Self::Check(Check { depth, .. }) => (vec![depth.setting()], false),
+            Self::Resources(Resources { service, .. }) => (service.sources.settings(), service.server.is_some()),
+        };
+        settings.retain(|(_, _, values)| !values.is_empty());
+
+        let flags = settings.iter().map(|(flag, ..)| *flag);
+        let misplaced: Vec<_> = flags.filter(|flag| remote && *flag != "--require-approval").collect();
+        if !misplaced.is_empty() {
+            let flags = misplaced.join(", ");
+            return Err(format!(
+                "{flags} cannot be used with --server, which has its own settings; see `handoff serve`"
+            ));
+        }
+        let variable = |(_, name, values): Setting| Ok((name.to_owned(), super::settings::join(name, values)?));
+        settings.into_iter().map(variable).collect()
+    }
+}
+
+impl Sources {
+    fn settings(&self) -> Vec<Setting<'_>> {
+        vec![
+            ("--skills-dir", "HANDOFF_SKILLS_DIRS", &self.skills_dir),
+            ("--knowledge-dir", "HANDOFF_KNOWLEDGE_DIRS", &self.knowledge_dir),
+            ("--mcp-config", "HANDOFF_MCP_CONFIG", self.mcp_config.as_slice()),
+            ("--skill-space", "SKILL_SPACE_ID", &self.skill_space),
+            ("--skill-cache-dir", "HANDOFF_SKILL_CACHE_DIR", self.skill_cache_dir.as_slice()),
+        ]
+    }
+}
+
+impl Runs {
+    fn settings(&self) -> Vec<Setting<'_>> {
+        vec![
+            ("--store", "HANDOFF_STORE", self.store.as_slice()),
+            ("--require-approval", "HANDOFF_REQUIRE_APPROVAL", &self.require_approval),
+            self.depth.setting(),
+        ]
+    }
+}
+
+impl Depth {
+    fn setting(&self) -> Setting<'_> {
+        ("--max-depth", "HANDOFF_MAX_DEPTH", self.max_depth.as_slice())
+    }
+}

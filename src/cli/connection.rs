@@ -1,0 +1,148 @@
+//! A client of the service, whether that is in this process or behind `--server`.
+
+use std::{
+    error::Error,
+    path::Path,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use bytesize::ByteSize;
+use futures::TryFutureExt;
+use http::{HeaderValue, header::AUTHORIZATION};
+use tonic::{
+    Code, Status,
+    body::Body,
+    codegen::{BoxFuture, Service, StdError},
+    service::Routes,
+    transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity},
+};
+use tonic_types::StatusExt;
+
+use super::{Outcome, files, settings::Values};
+use crate::{
+    app::{Embedded, Extensions},
+    proto::delegation_service_client::DelegationServiceClient,
+    types::{Problem, Variables},
+};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const PING_INTERVAL: Duration = Duration::from_secs(20);
+const LARGEST_RESPONSE: usize = 1 << 30;
+
+pub type Client = DelegationServiceClient<Transport>;
+
+pub struct Connection {
+    pub client: Client,
+    embedded: Option<Embedded>,
+}
+
+impl Connection {
+    pub async fn open(server: Option<&str>, values: Values, extensions: Extensions) -> Outcome<Self> {
+        let variables = Variables::new(values);
+        let (transport, embedded) = match server {
+            Some(address) => (connect(address, &variables).await?, None),
+            None => {
+                let embedded = Embedded::start(variables, extensions).await?;
+                (Transport::Embedded(embedded.routes()), Some(embedded))
+            }
+        };
+        Ok(Self { client: Client::new(transport).max_decoding_message_size(LARGEST_RESPONSE), embedded })
+    }
+
+    pub async fn close(self) {
+        if let Some(embedded) = self.embedded {
+            embedded.close().await;
+        }
+    }
+}
+
+async fn connect(address: &str, variables: &Variables) -> Outcome<Transport> {
+    let pem = |name: &str| {
+        let content = variables.text(name).map(|path| files::read(Path::new(&path), ByteSize::mib(16)));
+        content.transpose().map_err(|error| format!("{name}: {error}"))
+    };
+    let authority = pem("HANDOFF_SERVER_CA")?.map(Certificate::from_pem);
+    let identity = match (pem("HANDOFF_CLIENT_CERT")?, pem("HANDOFF_CLIENT_KEY")?) {
+        (Some(certificate), Some(key)) => Some(Identity::from_pem(certificate, key)),
+        (None, None) => None,
+        _ => return Err("set both HANDOFF_CLIENT_CERT and HANDOFF_CLIENT_KEY, or neither".to_owned()),
+    };
+    let token = variables.text("HANDOFF_TOKEN").map(|token| HeaderValue::try_from(format!("Bearer {token}")));
+    let mut token = token.transpose().map_err(|_| "HANDOFF_TOKEN: has characters that a header cannot carry")?;
+    token.iter_mut().for_each(|token| token.set_sensitive(true));
+
+    let mut endpoint = endpoint(address, authority.is_some() || identity.is_some())?;
+    let failed = |error: tonic::transport::Error| format!("cannot connect to {address}: {}", root_cause(&error));
+    if endpoint.uri().scheme_str() == Some("https") {
+        let tls = ClientTlsConfig::new().timeout(CONNECT_TIMEOUT);
+        let tls = authority
+            .map_or_else(|| tls.clone().with_native_roots(), |authority| tls.clone().ca_certificate(authority));
+        endpoint = endpoint.tls_config(identity.into_iter().fold(tls, ClientTlsConfig::identity)).map_err(failed)?;
+    }
+    let endpoint = endpoint.connect_timeout(CONNECT_TIMEOUT).http2_keep_alive_interval(PING_INTERVAL);
+    Ok(Transport::Remote { channel: endpoint.connect().await.map_err(failed)?, token })
+}
+
+fn endpoint(address: &str, has_certificates: bool) -> Outcome<Endpoint> {
+    let scheme = match address.contains("://") {
+        true => "",
+        false if has_certificates => "https://",
+        false => "http://",
+    };
+    let usable = |endpoint: &Endpoint| {
+        let uri = endpoint.uri();
+        let has_port = uri.port().is_some() || scheme.is_empty();
+        matches!(uri.scheme_str(), Some("http" | "https")) && has_port && uri.path() == "/" && uri.host() != Some("")
+    };
+    let endpoint = Endpoint::from_shared(format!("{scheme}{address}")).ok().filter(usable);
+    endpoint.ok_or_else(|| format!("--server: {address:?} is neither host:port nor an http(s) URL without a path"))
+}
+
+/// What to tell the user of a call that failed, with one line for each problem.
+pub fn explain(status: Status) -> String {
+    let violations = status.get_details_bad_request().map(|details| details.field_violations).unwrap_or_default();
+    if !violations.is_empty() {
+        let problems = violations.into_iter().map(|violation| Problem::new(violation.field, violation.description));
+        return problems.map(|problem| format!("{problem}\n")).collect();
+    }
+    match (status.code(), status.source()) {
+        (_, Some(cause)) => format!("the connection to the server failed: {}", root_cause(cause)),
+        (Code::Unauthenticated, _) => format!("{} (set HANDOFF_TOKEN, or a client certificate)", status.message()),
+        (code, _) if status.message().is_empty() => code.description().to_owned(),
+        _ => status.message().to_owned(),
+    }
+}
+
+fn root_cause(error: &dyn Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}
+
+#[derive(Clone)]
+pub enum Transport {
+    Embedded(Routes),
+    Remote { channel: Channel, token: Option<HeaderValue> },
+}
+
+impl Service<http::Request<Body>> for Transport {
+    type Response = http::Response<Body>;
+    type Error = StdError;
+    type Future = BoxFuture<Self::Response, StdError>;
+
+    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), StdError>> {
+        match self {
+            Self::Embedded(routes) => Service::<http::Request<Body>>::poll_ready(routes, context).map_err(Into::into),
+            Self::Remote { channel, .. } => channel.poll_ready(context).map_err(Into::into),
+        }
+    }
+
+    fn call(&mut self, mut request: http::Request<Body>) -> Self::Future {
+        match self {
+            Self::Embedded(routes) => Box::pin(routes.call(request).err_into()),
+            Self::Remote { channel, token } => {
+                request.headers_mut().extend(token.clone().map(|token| (AUTHORIZATION, token)));
+                Box::pin(channel.call(request).err_into())
+            }
+        }
+    }
+}

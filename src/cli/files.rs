@@ -1,0 +1,73 @@
+//! Reads the files that commands are given, and writes blueprint files.
+
+use std::{fs, io::Read, path::Path};
+
+use bytesize::ByteSize;
+use serde_json::Value;
+
+use super::{Outcome, terminal};
+use crate::{
+    blueprint::{self, Blueprint, Limits, SavedTeams},
+    types::{Problem, decode_text},
+};
+
+const LARGEST_TEXT: ByteSize = ByteSize::mib(16);
+
+pub fn read(path: &Path, largest: ByteSize) -> Outcome<Vec<u8>> {
+    let mut bytes = Vec::new();
+    match fs::File::open(path).and_then(|file| file.take(largest.0 + 1).read_to_end(&mut bytes)) {
+        Err(error) => Err(format!("cannot read {}: {error}", path.display())),
+        Ok(size) if size as u64 > largest.0 => Err(format!("{} is larger than {largest}", path.display())),
+        Ok(_) => Ok(bytes),
+    }
+}
+
+pub fn read_text(path: &Path) -> Outcome<String> {
+    decode_text(&read(path, LARGEST_TEXT)?)
+        .ok_or_else(|| format!("{} is not UTF-8 text; save it as UTF-8", path.display()))
+}
+
+/// `yes`, `no` and `007` stay text, as routes and ids need. Errors quote no lines, which may hold keys.
+pub fn yaml_options() -> serde_saphyr::Options {
+    serde_saphyr::options! { strict_booleans: true, leading_zero_numbers_as_strings: true, with_snippet: false }
+}
+
+fn is_json(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"))
+}
+
+pub fn read_teams(path: &Path, limits: &Limits) -> Outcome<SavedTeams> {
+    let text = read_text(path)?;
+    let document: Value = match is_json(path) {
+        _ if text.trim().is_empty() => Err("is empty".to_owned()),
+        true => serde_json::from_str(&text).map_err(|error| format!("is not valid JSON: {error}")),
+        false => serde_saphyr::from_str_with_options(&text, yaml_options())
+            .map_err(|error| format!("is not valid YAML: {error}")),
+    }
+    .map_err(|fault| format!("{} {fault}", path.display()))?;
+    blueprint::read_saved(&document, limits).map_err(|problems| describe(path, &problems))
+}
+
+/// Shows the warnings, and fails with the problems, of some of a file's blueprints.
+pub fn check_teams(path: &Path, blueprints: &[(String, Blueprint)], limits: &Limits) -> Outcome {
+    let mut problems = Vec::new();
+    for (field, blueprint) in blueprints {
+        let compiled = blueprint::compile(blueprint, field, limits);
+        describe(path, &compiled.warnings).lines().for_each(|warning| terminal::note(format!("warning: {warning}")));
+        problems.extend(compiled.problems);
+    }
+    if problems.is_empty() { Ok(()) } else { Err(describe(path, &problems)) }
+}
+
+fn describe(path: &Path, problems: &[Problem]) -> String {
+    problems.iter().map(|problem| format!("{}: {problem}\n", path.display())).collect()
+}
+
+pub fn write_team(path: &Path, blueprint: &Blueprint) -> Outcome {
+    let document = blueprint::to_json(blueprint);
+    let text = match is_json(path) {
+        true => Ok(format!("{document:#}\n")),
+        false => serde_saphyr::to_string(&document).map_err(std::io::Error::other),
+    };
+    text.and_then(|text| fs::write(path, text)).map_err(|error| format!("cannot write {}: {error}", path.display()))
+}

@@ -1,0 +1,46 @@
+//! The command line. Every command that needs the service is a gRPC client of it, in process or over the network.
+
+mod arguments;
+mod check;
+mod connection;
+mod files;
+mod outline;
+mod resources;
+mod run;
+mod settings;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::app::{self, Extensions};
+use arguments::{Arguments, Command};
+
+/// An error has one line for each problem.
+type Outcome<T = ()> = Result<T, String>;
+
+pub fn main(extensions: Extensions) -> ExitCode {
+    execute(Arguments::parse(), extensions).unwrap_or_else(|problems| {
+        problems.lines().for_each(|problem| terminal::note(format!("error: {problem}")));
+        ExitCode::FAILURE
+    })
+}
+
+fn execute(Arguments { config, command }: Arguments, extensions: Extensions) -> Outcome<ExitCode> {
+    let mut values = settings::gather(config.as_deref())?;
+    values.extend(command.variables()?);
+    let runtime = tokio::runtime::Runtime::new().map_err(|error| format!("cannot start threads: {error}"))?;
+    let outcome = runtime.block_on(async {
+        match command {
+            Command::Serve(_) => app::serve(crate::types::Variables::new(values), extensions).await?,
+            Command::Run(run) => return run::run(run, values, extensions).await,
+            Command::Check(check) => check::check(&check, values)?,
+            Command::Resources(resources) => resources::list(resources, values, extensions).await?,
+        }
+        Ok(ExitCode::SUCCESS)
+    });
+    // Blocking work that was abandoned, such as indexing a folder, must not hold up the exit for long.
+    runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+    outcome
+}

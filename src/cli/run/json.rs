@@ -1,0 +1,35 @@
+//! Events as lines of protobuf's canonical JSON.
+
+use prost::Message;
+use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor};
+
+use crate::{
+    cli::{Outcome, terminal},
+    proto::{DESCRIPTORS, RunHandoffResponse},
+};
+
+pub struct JsonLines(MessageDescriptor);
+
+impl JsonLines {
+    pub fn new() -> Outcome<Self> {
+        let pool = DescriptorPool::decode(DESCRIPTORS).map_err(|error| error.to_string())?;
+        Ok(Self(
+            pool.get_message_by_name("handoff.v1.RunHandoffResponse").ok_or("the API's descriptors lack its events")?,
+        ))
+    }
+
+    pub fn print(&self, response: &RunHandoffResponse) -> Outcome {
+        let message = DynamicMessage::decode(self.0.clone(), response.encode_to_vec().as_slice());
+        let json =
+            serde_json::to_string(&message.map_err(|error| error.to_string())?).map_err(|error| error.to_string())?;
+        // JSON lets some control characters through. Escaped, they mean the same and are safe on a terminal.
+        let mut line = String::with_capacity(json.len());
+        for letter in json.chars() {
+            match terminal::steers(letter) {
+                true => line += &format!("\\u{:04x}", u32::from(letter)),
+                false => line.push(letter),
+            }
+        }
+        terminal::print(&line)
+    }
+}

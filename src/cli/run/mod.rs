@@ -1,0 +1,147 @@
+//! `handoff run`: one message in, one answer out.
+
+mod approvals;
+mod downloads;
+mod follow;
+mod json;
+mod progress;
+mod screen;
+mod tree;
+
+use std::{path::Path, process::ExitCode, time::Duration};
+
+use bytesize::ByteSize;
+
+use super::{
+    Outcome,
+    arguments::Run,
+    connection::{Client, Connection},
+    files,
+    settings::{self, Values},
+    terminal::{self, counted, note},
+};
+use crate::{
+    app::Extensions,
+    blueprint::Limits,
+    proto::{AgentBlueprint, Attachment, RunFinished, RunState, StartRun, start_run::Target},
+    server::blueprints,
+    types::new_id,
+};
+use follow::{Follower, Record};
+
+/// The service has the real limit; this one only stops an endless file.
+const LARGEST_ATTACHMENT: ByteSize = ByteSize::gib(1);
+/// As a shell reports a program that Ctrl-C ended.
+const INTERRUPTED: u8 = 130;
+
+pub async fn run(arguments: Run, values: Values, extensions: Extensions) -> Outcome<ExitCode> {
+    let (require_approval, patience) = settings::read(&values, |variables| {
+        (
+            variables.list("HANDOFF_REQUIRE_APPROVAL"),
+            variables.duration("HANDOFF_RECONNECT_TIMEOUT", Duration::from_secs(60)),
+        )
+    })?;
+    let server = arguments.service.server.as_deref();
+    let start = StartRun { require_approval, ..start_request(&arguments)? };
+    prepare_outputs(&arguments)?;
+
+    let connection = Connection::open(server, values, extensions).await?;
+    // A service in this process that has failed will not come back.
+    let patience = if server.is_some() { patience } else { Duration::ZERO };
+    let outcome = converse(&arguments, connection.client.clone(), start, patience).await;
+    connection.close().await;
+    outcome
+}
+
+/// The ids are chosen here, so that a start whose reply was lost can be sent again.
+fn start_request(arguments: &Run) -> Outcome<StartRun> {
+    let message = arguments.message.clone().filter(|message| !message.trim().is_empty());
+    let team = arguments.blueprint.as_deref().map(read_team).transpose()?;
+    if message.is_none() && team.as_ref().is_none_or(|team| team.task.trim().is_empty()) {
+        return Err("there is nothing to do: give a MESSAGE, or a blueprint that has a task".to_owned());
+    }
+    Ok(StartRun {
+        session_id: arguments.session.clone().filter(|id| !id.is_empty()).unwrap_or_else(|| new_id("session")),
+        run_id: new_id("run"),
+        task: message.clone().filter(|_| team.is_some()),
+        message: message.unwrap_or_default(),
+        target: team.map(Target::Blueprint),
+        attachments: arguments.attach.iter().map(|path| read_attachment(path)).collect::<Outcome<_>>()?,
+        ..Default::default()
+    })
+}
+
+/// Checked here too, for the warnings and for paths that match the file. The limits are the service's to apply.
+fn read_team(path: &Path) -> Outcome<AgentBlueprint> {
+    let limits = Limits::widest();
+    let teams = files::read_teams(path, &limits)?;
+    let target = &teams.blueprints[teams.target];
+    files::check_teams(path, std::slice::from_ref(target), &limits)?;
+    Ok(blueprints::to_proto(&target.1))
+}
+
+fn read_attachment(path: &Path) -> Outcome<Attachment> {
+    let data = files::read(path, LARGEST_ATTACHMENT)?.into();
+    let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    Ok(Attachment { name, media_type: String::new(), data })
+}
+
+/// Finds a folder that cannot be written to before the run is paid for.
+fn prepare_outputs(arguments: &Run) -> Outcome {
+    if let Some(folder) = &arguments.out {
+        let writable = std::fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder));
+        writable.map_err(|error| format!("--out: cannot write to {}: {error}", folder.display()))?;
+    }
+    if let Some(path) = &arguments.save_blueprint {
+        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        if path.is_dir() || !folder.is_dir() {
+            return Err(format!("--save-blueprint: {} is not a file in a folder that exists", path.display()));
+        }
+    }
+    Ok(())
+}
+
+async fn converse(arguments: &Run, client: Client, start: StartRun, patience: Duration) -> Outcome<ExitCode> {
+    let session_id = start.session_id.clone();
+    let Record { ending, team, files: made, interrupted } =
+        Follower::new(client.clone(), start, patience, arguments.json)?.follow().await;
+
+    // Whatever became of the run, what it produced is kept.
+    let mut problems = Vec::new();
+    match (&arguments.save_blueprint, team) {
+        (Some(path), Some(team)) => match files::write_team(path, &team) {
+            Ok(()) => note(format!("saved the team as {}", path.display())),
+            Err(problem) => problems.push(problem),
+        },
+        (Some(path), None) => note(format!("warning: no team took over, so {} was not written", path.display())),
+        (None, _) => {}
+    }
+    match &arguments.out {
+        Some(folder) => problems.extend(downloads::save(client, &session_id, &made, folder).await),
+        None if made.is_empty() => {}
+        None => note(format!(
+            "session {session_id} has {}; --out DIR saves a run's files",
+            counted(made.len() as u64, "new file")
+        )),
+    }
+    match ending.and_then(answer) {
+        Ok(answer) if !arguments.json => problems.extend(terminal::print(&answer).err()),
+        Ok(_) => {}
+        Err(problem) if interrupted => {
+            problems.iter().chain([&problem]).for_each(note);
+            return Ok(ExitCode::from(INTERRUPTED));
+        }
+        Err(problem) => problems.push(problem),
+    }
+    if problems.is_empty() { Ok(ExitCode::SUCCESS) } else { Err(problems.join("\n")) }
+}
+
+fn answer(finished: RunFinished) -> Outcome<String> {
+    let cause = terminal::one_line(finished.error.as_ref().map_or("no reason was given", |error| &error.message));
+    match finished.state() {
+        RunState::Completed => Ok(finished.output),
+        RunState::Cancelled => Err("the run was cancelled".to_owned()),
+        RunState::BudgetExceeded => Err(format!("the run exceeded its budget: {cause}")),
+        _ => Err(format!("the run failed: {cause}")),
+    }
+}
