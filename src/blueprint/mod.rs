@@ -8,6 +8,8 @@ mod limits;
 mod read;
 mod report;
 mod schema;
+#[cfg(test)]
+pub mod tests;
 mod write;
 
 use serde::{Deserialize, Serialize};

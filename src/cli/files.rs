@@ -71,3 +71,20 @@ pub fn write_team(path: &Path, blueprint: &Blueprint) -> Outcome {
     };
     text.and_then(|text| fs::write(path, text)).map_err(|error| format!("cannot write {}: {error}", path.display()))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::blueprint::tests::random;
+
+    #[test]
+    fn a_saved_team_reads_back_the_same() {
+        let folder = tempfile::tempdir().unwrap();
+        for team in random::blueprints(150) {
+            for path in [folder.path().join("team.yaml"), folder.path().join("team.json")] {
+                write_team(&path, &team).unwrap();
+                assert_eq!(read_teams(&path, &Limits::widest()).unwrap().blueprints[0].1, team);
+            }
+        }
+    }
+}

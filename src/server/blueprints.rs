@@ -137,3 +137,18 @@ fn llm_to_proto(llm: LlmNode) -> proto::LlmNode {
     let python_tools = python_tools.into_iter().map(tool).collect();
     proto::LlmNode { instruction, resources, python_tools, model_name, model_provider, model_api_base }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::blueprint::tests::random;
+
+    #[test]
+    fn typed_and_json_input_give_equal_values() {
+        for blueprint in random::blueprints(300) {
+            let mut problems = Vec::new();
+            assert_eq!(from_proto(to_proto(&blueprint), "blueprint", &mut problems), blueprint);
+            assert_eq!(problems, []);
+        }
+    }
+}
