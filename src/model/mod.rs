@@ -1,84 +1,41 @@
 //! Streamed chat completions from the endpoints that the operator configured.
 
+mod arguments;
+mod assembly;
+mod attempt;
+mod calls;
+mod chunk;
+mod endpoint;
+mod fault;
+mod message;
+mod queue;
+mod quirks;
+mod request;
+mod retry;
+mod schema;
+mod settings;
+mod stream;
+#[cfg(test)]
+mod tests;
+mod think;
+
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use secrecy::SecretString;
 
-use crate::types::{Failure, Problem, Tenant, Tokens, ToolSpec, Variables};
+use crate::types::{Failure, Problem, Tokens, shorten};
+pub use arguments::decode_arguments;
+use endpoint::Endpoint;
+pub use message::{Call, CutOff, Message, Reply, Request};
+pub use settings::Settings;
 
-pub struct Settings {}
-
-impl Settings {
-    pub fn read(_variables: &Variables) -> Self {
-        todo!()
-    }
-}
+const MAX_NAMES: usize = 16;
+const MAX_NAME_BYTES: usize = 256;
 
 /// Finds the main endpoint's key when none is set and the endpoint is the cloud's own.
 #[async_trait::async_trait]
 pub trait KeyLookup: Send + Sync {
-    async fn key(&self) -> Result<secrecy::SecretString, String>;
-}
-
-/// A cheap handle on all endpoints.
-#[derive(Clone)]
-pub struct Models {}
-
-/// The model fields of a node. Unset ones are inherited.
-#[derive(Default)]
-pub struct Choice<'a> {
-    pub names: &'a [String],
-    pub provider: Option<&'a str>,
-    pub api_base: Option<&'a str>,
-}
-
-/// A configured endpoint, and the models to try on it in order.
-#[derive(Clone)]
-pub struct Selection {}
-
-pub struct Request<'a> {
-    pub tenant: &'a Tenant,
-    pub system: &'a str,
-    pub messages: &'a [Message],
-    pub tools: &'a [&'a ToolSpec],
-}
-
-/// Neighbours of one role are merged, and other provider rules applied, as the request is written.
-#[derive(Clone, Debug)]
-pub enum Message {
-    User(Arc<str>),
-    /// An answer from an earlier turn of the conversation.
-    Assistant(Arc<str>),
-    /// A reply of this node, with the JSON text of one result for each of its calls, in order.
-    Exchange {
-        reply: Reply,
-        results: Vec<String>,
-    },
-}
-
-/// A whole reply. The serde form is the stored one.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Reply {
-    pub text: String,
-    /// Empty if `cut_off`: cut-off arguments are never run.
-    pub calls: Vec<Call>,
-    pub cut_off: Option<CutOff>,
-}
-
-/// Where the token limit fell.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum CutOff {
-    InText,
-    InCall,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Call {
-    pub name: String,
-    /// The decoded arguments, or what to tell the model about them.
-    pub arguments: Result<Map<String, Value>, String>,
+    async fn key(&self) -> Result<SecretString, String>;
 }
 
 /// Hears how a call is going.
@@ -93,29 +50,121 @@ pub trait Observer: Send {
     fn retrying(&mut self, reason: &str);
 }
 
+/// A cheap handle on all endpoints.
+#[derive(Clone)]
+pub struct Models {
+    /// The main one is first.
+    endpoints: Arc<[Arc<Endpoint>]>,
+}
+
+/// The model fields of a node. Unset ones are inherited.
+#[derive(Default)]
+pub struct Choice<'a> {
+    pub names: &'a [String],
+    pub provider: Option<&'a str>,
+    pub api_base: Option<&'a str>,
+}
+
+/// A configured endpoint, and the models to try on it in order.
+#[derive(Clone)]
+pub struct Selection {
+    endpoint: Arc<Endpoint>,
+    names: Arc<[String]>,
+}
+
 impl Models {
-    pub fn new(_settings: Settings, _key_lookup: Option<Arc<dyn KeyLookup>>) -> Self {
-        todo!()
+    /// `key_lookup` is `None` when there are no cloud credentials to look a key up with.
+    pub fn new(settings: Settings, key_lookup: Option<Arc<dyn KeyLookup>>) -> Self {
+        let limits = Arc::new(settings.limits);
+        let endpoint = |endpoint| Arc::new(Endpoint::new(endpoint, limits.clone(), key_lookup.clone()));
+        Self { endpoints: settings.endpoints.into_iter().map(endpoint).collect() }
     }
 
-    /// Resolves a choice, taking unset names from `main_names` or else the endpoint's default. Problems have the bare
-    /// field names `model_name`, `model_provider` and `model_api_base`.
-    pub fn select(&self, _choice: &Choice<'_>, _main_names: &[String]) -> Result<Selection, Vec<Problem>> {
-        todo!()
+    /// Resolves a choice. Unset names are a further endpoint's own, else `main_names`, else the main endpoint's.
+    /// Problems have the bare field names `model_name`, `model_provider` and `model_api_base`.
+    pub fn select(&self, choice: &Choice<'_>, main_names: &[String]) -> Result<Selection, Vec<Problem>> {
+        let main = &self.endpoints[0];
+        let endpoint = self.endpoint(choice);
+        let own_names = match &endpoint {
+            Ok(endpoint) if !Arc::ptr_eq(endpoint, main) => endpoint.settings.names.as_slice(),
+            _ => &[],
+        };
+        let names = [choice.names, own_names, main_names].into_iter().find(|names| !names.is_empty());
+        let names = checked_names(names.unwrap_or(&main.settings.names));
+        match (endpoint, names.map_err(|message| Problem::new("model_name", message))) {
+            (Ok(endpoint), Ok(names)) => Ok(Selection { endpoint: endpoint.clone(), names: names.into() }),
+            (endpoint, names) => Err(names.err().into_iter().chain(endpoint.err()).collect()),
+        }
     }
 
     /// One reply, with retries and fallbacks. Dropping the future ends the request.
     pub async fn complete(
         &self,
-        _selection: &Selection,
-        _request: Request<'_>,
-        _observer: &mut dyn Observer,
+        selection: &Selection,
+        request: Request<'_>,
+        observer: &mut dyn Observer,
     ) -> Result<Reply, Failure> {
-        todo!()
+        retry::complete(&selection.endpoint, &selection.names, &request, observer).await
+    }
+
+    fn endpoint(&self, choice: &Choice<'_>) -> Result<&Arc<Endpoint>, Problem> {
+        let [provider, api_base] =
+            [choice.provider, choice.api_base].map(|text| text.map(str::trim).filter(|text| !text.is_empty()));
+        let url = api_base.map(settings::completions_url);
+        let at_base =
+            |endpoint: &&Arc<Endpoint>| url.as_ref().is_none_or(|url| url.as_ref() == Ok(&endpoint.settings.url));
+        let named = |endpoint: &&Arc<Endpoint>| {
+            provider.is_none_or(|name| name.eq_ignore_ascii_case(&endpoint.settings.provider))
+        };
+        // Beside a URL, VeADK's blueprints use this name for the wire format.
+        let format_only = api_base.is_some() && provider.is_some_and(|name| name.eq_ignore_ascii_case("openai"));
+
+        let mut candidates = self.endpoints.iter().filter(at_base).peekable();
+        let Some(first) = candidates.peek().copied() else {
+            return Err(self.unknown("model_api_base", api_base.unwrap_or_default()));
+        };
+        match candidates.find(named).or(format_only.then_some(first)) {
+            Some(endpoint) if endpoint.is_usable() => Ok(endpoint),
+            Some(_) => Err(Problem::new(
+                "model_name",
+                "no model is configured: the operator must set MODEL_AGENT_API_BASE, MODEL_AGENT_NAME and, unless the \
+                 endpoint needs no key, MODEL_AGENT_API_KEY (for Volcengine Ark, the key alone is enough)",
+            )),
+            None if self.endpoints.iter().any(|endpoint| named(&endpoint)) => {
+                Err(Problem::new("model_provider", "model_api_base selects another endpoint; set only one of the two"))
+            }
+            None => Err(self.unknown("model_provider", provider.unwrap_or_default())),
+        }
+    }
+
+    /// Names providers and no URLs, which may be internal.
+    fn unknown(&self, field: &str, value: &str) -> Problem {
+        let providers: Vec<&str> = self.endpoints.iter().map(|endpoint| endpoint.settings.provider.as_str()).collect();
+        let message = format!(
+            "{:?} is not a configured endpoint; leave {field} out to use the main one, or set model_provider to one of: {}",
+            shorten(value, 100),
+            providers.join(", ")
+        );
+        Problem::new(field, message)
     }
 }
 
-/// Decodes a model's arguments for the tool with this parameter schema, as `complete` does for each call.
-pub fn decode_arguments(_text: &str, _schema: Option<&Value>) -> Result<Map<String, Value>, String> {
-    todo!()
+/// The names, trimmed and without repeats.
+fn checked_names(names: &[String]) -> Result<Vec<String>, String> {
+    if names.len() > MAX_NAMES {
+        return Err(format!("{} models are named; give at most {MAX_NAMES}", names.len()));
+    }
+    let mut checked: Vec<String> = Vec::new();
+    for name in names.iter().map(|name| name.trim()) {
+        if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
+            let name = shorten(name, 60);
+            return Err(format!(
+                "{name:?} is not a model's name; give one line of 1 to {MAX_NAME_BYTES} bytes, or none"
+            ));
+        }
+        if !checked.iter().any(|earlier| earlier == name) {
+            checked.push(name.to_owned());
+        }
+    }
+    Ok(checked)
 }

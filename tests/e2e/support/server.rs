@@ -169,6 +169,7 @@ impl Server {
         setup
             .env("PATH", std::env::var_os("PATH").unwrap_or_default())
             .env("HOME", home)
+            .env("HANDOFF_MODEL_RETRY_DELAY", "1ms")
             .env("HANDOFF_STORE", format!("sqlite:{}", store.display()))
             .envs(CLOUD_HOSTS.iter().map(|(name, value)| (name, value.replace("{closed}", &closed))))
     }

@@ -1,0 +1,114 @@
+//! One HTTP request to a model, under its deadline and its span.
+
+use bytes::Bytes;
+use futures::TryStreamExt;
+use opentelemetry::trace::TraceContextExt;
+use reqwest::header::{ACCEPT, CONTENT_TYPE};
+use secrecy::{ExposeSecret, SecretString};
+use tracing::{Instrument, Span, field::Empty};
+use tracing_opentelemetry::OpenTelemetrySpanExt;
+
+use super::{
+    Observer, Reply,
+    assembly::Assembly,
+    endpoint::Endpoint,
+    fault::{Fault, Kind},
+    settings::TIMEOUT,
+    stream,
+};
+use crate::types::ToolSpec;
+
+const MAX_ERROR_BYTES: usize = 64 << 10;
+
+pub struct Attempt<'a> {
+    pub endpoint: &'a Endpoint,
+    pub key: Option<&'a SecretString>,
+    pub model: &'a str,
+    pub tools: &'a [&'a ToolSpec],
+}
+
+impl Attempt<'_> {
+    pub async fn run(&self, body: Bytes, observer: &mut dyn Observer) -> Result<Reply, Fault> {
+        let limits = &self.endpoint.limits;
+        let span = self.span();
+        let mut assembly = Assembly::new(observer, limits.max_reply);
+        let exchange = self.exchange(body, &span, &mut assembly).instrument(span.clone());
+        let read = tokio::time::timeout(limits.timeout, exchange).await.unwrap_or_else(|_| {
+            let limit = humantime::format_duration(limits.timeout);
+            Err(Fault::new(Kind::Slow, "timeout", format!("the reply took more than {limit} ({TIMEOUT})")))
+        });
+
+        let tokens = assembly.tokens;
+        span.record("gen_ai.response.finish_reasons", assembly.finish_reason.as_deref());
+        let result = read.and_then(|()| assembly.finish(self.model, self.tools));
+        if let Some(tokens) = tokens {
+            observer.used(self.model, tokens);
+            // OpenTelemetry has only signed integers.
+            let signed = |count: u64| i64::try_from(count).unwrap_or(i64::MAX);
+            span.record("gen_ai.usage.input_tokens", signed(tokens.input));
+            span.record("gen_ai.usage.cache_read.input_tokens", signed(tokens.cached_input));
+            span.record("gen_ai.usage.output_tokens", signed(tokens.output));
+        }
+        if let Err(fault) = &result {
+            span.record("otel.status_code", "error").record("error.type", fault.label());
+            // The provider's words stay out of logs and traces, since they may quote the prompt.
+            tracing::warn!(parent: &span, model = self.model, error = fault.label(), "a model request failed");
+        }
+        result
+    }
+
+    async fn exchange(&self, body: Bytes, span: &Span, assembly: &mut Assembly<'_>) -> Result<(), Fault> {
+        let Endpoint { settings, limits, .. } = self.endpoint;
+        let mut request = self.endpoint.client()?.post(settings.url.clone()).body(body);
+        request =
+            request.header(CONTENT_TYPE, "application/json").header(ACCEPT, "text/event-stream, application/json");
+        if let Some(key) = self.key {
+            request = request.bearer_auth(key.expose_secret());
+        }
+        if let Some(parent) = traceparent(span) {
+            request = request.header("traceparent", parent);
+        }
+
+        let mut response = request.send().await.map_err(|error| Fault::transport(error, limits))?;
+        if response.status().is_success() {
+            return stream::read(response.bytes_stream().map_err(|error| Fault::transport(error, limits)), assembly)
+                .await;
+        }
+        let mut words = Vec::new();
+        // The status is worth reporting even if its body breaks off.
+        while words.len() < MAX_ERROR_BYTES
+            && let Ok(Some(bytes)) = response.chunk().await
+        {
+            words.extend_from_slice(&bytes);
+        }
+        Err(Fault::refusal(response.status().as_u16(), response.headers(), &String::from_utf8_lossy(&words)))
+    }
+
+    fn span(&self) -> Span {
+        let settings = &self.endpoint.settings;
+        tracing::info_span!(
+            "chat",
+            otel.name = format!("chat {}", self.model),
+            otel.kind = "client",
+            otel.status_code = Empty,
+            gen_ai.operation.name = "chat",
+            gen_ai.provider.name = settings.provider,
+            gen_ai.request.model = self.model,
+            gen_ai.request.max_tokens = settings.max_tokens.map(i64::from),
+            gen_ai.response.finish_reasons = Empty,
+            gen_ai.usage.input_tokens = Empty,
+            gen_ai.usage.cache_read.input_tokens = Empty,
+            gen_ai.usage.output_tokens = Empty,
+            server.address = settings.url.host_str(),
+            server.port = settings.url.port_or_known_default().map(i64::from),
+            "error.type" = Empty,
+        )
+    }
+}
+
+fn traceparent(span: &Span) -> Option<String> {
+    let context = span.context();
+    let span = context.span();
+    let ids = span.span_context();
+    ids.is_valid().then(|| format!("00-{}-{}-{:02x}", ids.trace_id(), ids.span_id(), u8::from(ids.is_sampled())))
+}

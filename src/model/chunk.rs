@@ -1,0 +1,150 @@
+//! The chunks of a streamed reply, borrowed from their text. Fields whose type varies among providers stay raw.
+
+use std::borrow::Cow;
+
+use serde::Deserialize;
+use serde_json::{Map, Value, value::RawValue};
+
+use crate::types::Tokens;
+
+type Raw<'a> = Option<&'a RawValue>;
+
+#[derive(Deserialize)]
+pub struct Chunk<'a> {
+    #[serde(borrow)]
+    pub choices: Option<Vec<Choice<'a>>>,
+    pub usage: Raw<'a>,
+    pub x_groq: Option<Extension<'a>>,
+    pub error: Raw<'a>,
+    pub object: Raw<'a>,
+}
+
+#[derive(Deserialize)]
+pub struct Extension<'a> {
+    #[serde(borrow)]
+    pub usage: Raw<'a>,
+}
+
+#[derive(Deserialize)]
+pub struct Choice<'a> {
+    #[serde(borrow)]
+    pub delta: Option<Delta<'a>>,
+    /// The whole reply, from a server that does not stream.
+    pub message: Raw<'a>,
+    pub finish_reason: Raw<'a>,
+    pub usage: Raw<'a>,
+    pub error: Raw<'a>,
+}
+
+#[derive(Deserialize)]
+pub struct Delta<'a> {
+    /// A string, or a list of [`Part`]s.
+    #[serde(borrow)]
+    pub content: Raw<'a>,
+    pub refusal: Raw<'a>,
+    pub reasoning_content: Raw<'a>,
+    pub reasoning: Raw<'a>,
+    pub reasoning_details: Option<Vec<Map<String, Value>>>,
+    pub encrypted_content: Raw<'a>,
+    pub tool_calls: Option<Vec<CallPiece<'a>>>,
+}
+
+#[derive(Deserialize)]
+pub struct Part<'a> {
+    #[serde(borrow)]
+    pub text: Raw<'a>,
+    /// Content in its turn.
+    pub thinking: Raw<'a>,
+}
+
+#[derive(Deserialize)]
+pub struct CallPiece<'a> {
+    #[serde(borrow)]
+    pub index: Raw<'a>,
+    pub id: Raw<'a>,
+    pub function: Option<Function<'a>>,
+    pub extra_content: Option<Value>,
+}
+
+#[derive(Default, Deserialize)]
+pub struct Function<'a> {
+    #[serde(borrow)]
+    pub name: Raw<'a>,
+    pub arguments: Raw<'a>,
+}
+
+#[derive(Deserialize)]
+struct Usage {
+    prompt_tokens: Option<f64>,
+    input_tokens: Option<f64>,
+    completion_tokens: Option<f64>,
+    output_tokens: Option<f64>,
+    total_tokens: Option<f64>,
+    prompt_tokens_details: Option<PromptDetails>,
+    prompt_cache_hit_tokens: Option<f64>,
+    cache_read_input_tokens: Option<f64>,
+    cached_tokens: Option<f64>,
+}
+
+#[derive(Deserialize)]
+struct PromptDetails {
+    cached_tokens: Option<f64>,
+}
+
+/// The counts in a `usage`, unless it is a placeholder or unreadable: neither is worth failing a reply for.
+pub fn tokens(usage: &RawValue) -> Option<Tokens> {
+    let usage: Usage = serde_json::from_str(usage.get()).ok()?;
+    let most = |counts: &[Option<f64>]| counts.iter().flatten().map(|count| *count as u64).max().unwrap_or(0);
+    let input = most(&[usage.prompt_tokens, usage.input_tokens]);
+    // Some count reasoning in the total alone.
+    let rest = usage.total_tokens.filter(|_| input > 0).map(|total| total - input as f64);
+    let output = most(&[usage.completion_tokens, usage.output_tokens, rest]);
+    let details = usage.prompt_tokens_details.and_then(|details| details.cached_tokens);
+    let cached_input =
+        most(&[details, usage.prompt_cache_hit_tokens, usage.cache_read_input_tokens, usage.cached_tokens]);
+    (input > 0 || output > 0).then_some(Tokens { calls: 0, input, cached_input, output })
+}
+
+/// Whether an `error` field holds anything.
+pub fn is_error(error: Raw<'_>) -> bool {
+    error.is_some_and(|error| !matches!(error.get(), "\"\"" | "{}" | "false" | "0"))
+}
+
+/// A string or a number as text; empty for anything else.
+pub fn scalar(raw: Raw<'_>) -> Cow<'_, str> {
+    match raw.map(RawValue::get) {
+        Some(json) if json.starts_with('"') => unquote(json).unwrap_or_default(),
+        Some(json) if json.starts_with(|first: char| first.is_ascii_digit()) => json.into(),
+        _ => "".into(),
+    }
+}
+
+fn unquote(json: &str) -> serde_json::Result<Cow<'_, str>> {
+    if json.contains('\\') { serde_json::from_str(json).map(Cow::Owned) } else { Ok(json[1..json.len() - 1].into()) }
+}
+
+/// Decodes the successive strings of a stream. Gateways that cut text in UTF-16 leave half a character in each of two.
+#[derive(Default)]
+pub struct Strings {
+    /// The escape of a first half, such as `\ud83d`.
+    held: String,
+}
+
+impl Strings {
+    /// `None` if the value is no string.
+    pub fn decode<'a>(&mut self, raw: Raw<'a>) -> serde_json::Result<Option<Cow<'a, str>>> {
+        let Some(json) = raw.map(RawValue::get).filter(|json| json.starts_with('"')) else { return Ok(None) };
+        if (self.held.is_empty() || json == "\"\"")
+            && let Ok(text) = unquote(json)
+        {
+            return Ok(Some(text));
+        }
+        let mut joined = format!("\"{}{}", std::mem::take(&mut self.held), &json[1..]);
+        if serde_json::from_str::<String>(&joined).is_err()
+            && let Some(at) = joined.rfind("\\u").filter(|at| joined.len() - at == r#"\ud83d""#.len())
+        {
+            self.held = joined.drain(at..joined.len() - 1).collect();
+        }
+        serde_json::from_str::<String>(&joined).map(|text| Some(text.into()))
+    }
+}

@@ -1,0 +1,120 @@
+//! One configured endpoint: its connections, its key, its queue and what its models refuse.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use moka::future::Cache;
+use parking_lot::Mutex;
+use reqwest::{Client, redirect::Policy};
+use secrecy::SecretString;
+use url::Host;
+
+use super::{
+    KeyLookup,
+    fault::Fault,
+    queue::Queue,
+    quirks::{Quirk, Quirks},
+    settings::{EndpointSettings, Limits},
+};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(60);
+const MAX_IDLE_CONNECTIONS: usize = 256;
+/// Callers choose model names, and some servers answer to any.
+const MAX_REMEMBERED_MODELS: usize = 1024;
+
+pub struct Endpoint {
+    pub settings: EndpointSettings,
+    pub limits: Arc<Limits>,
+    pub queue: Queue,
+    /// Built on first use, since loading the system's certificates is slow.
+    client: OnceLock<Result<Client, Fault>>,
+    cloud_key: Option<CloudKey>,
+    quirks: Mutex<HashMap<String, Quirks>>,
+}
+
+struct CloudKey {
+    lookup: Arc<dyn KeyLookup>,
+    /// Calls that start together share one lookup, and its failure.
+    found: Cache<(), SecretString>,
+}
+
+impl Endpoint {
+    pub fn new(settings: EndpointSettings, limits: Arc<Limits>, lookup: Option<Arc<dyn KeyLookup>>) -> Self {
+        let lookup = lookup.filter(|_| settings.is_cloud && settings.key.is_none());
+        let omitting = limits.omit_reasoning.iter().map(|name| (name.clone(), Quirks::default().with(Quirk::NoEcho)));
+        Self {
+            queue: Queue::new(settings.max_concurrency),
+            client: OnceLock::new(),
+            cloud_key: lookup.map(|lookup| CloudKey { lookup, found: Cache::builder().build() }),
+            quirks: Mutex::new(omitting.collect()),
+            settings,
+            limits,
+        }
+    }
+
+    /// False for the cloud's default with no way to a key, which is what an operator who set nothing has.
+    pub fn is_usable(&self) -> bool {
+        !self.settings.is_cloud || self.settings.key.is_some() || self.cloud_key.is_some()
+    }
+
+    pub async fn key(&self) -> Result<Option<SecretString>, String> {
+        let Some(CloudKey { lookup, found }) = &self.cloud_key else { return Ok(self.settings.key.clone()) };
+        let find = async {
+            tokio::time::timeout(LOOKUP_TIMEOUT, lookup.key()).await.unwrap_or_else(|_| Err("timed out".to_owned()))
+        };
+        let key = Box::pin(found.try_get_with((), find)).await;
+        key.map(Some).map_err(|reason| format!("MODEL_AGENT_API_KEY is not set, and looking a key up failed: {reason}"))
+    }
+
+    /// Makes the next call look the key up again, in case it was replaced.
+    pub fn forget_key(&self) {
+        if let Some(key) = &self.cloud_key {
+            key.found.invalidate_all();
+        }
+    }
+
+    pub fn quirks(&self, model: &str) -> Quirks {
+        self.quirks.lock().get(model).copied().unwrap_or_default()
+    }
+
+    pub fn remember(&self, model: &str, quirks: Quirks) {
+        let mut known = self.quirks.lock();
+        if known.len() < MAX_REMEMBERED_MODELS || known.contains_key(model) {
+            known.insert(model.to_owned(), quirks);
+        }
+    }
+
+    pub fn client(&self) -> Result<&Client, Fault> {
+        self.client.get_or_init(|| self.build_client()).as_ref().map_err(Fault::clone)
+    }
+
+    fn build_client(&self) -> Result<Client, Fault> {
+        let mut builder = Client::builder()
+            .user_agent(concat!("handoff/", env!("CARGO_PKG_VERSION")))
+            // A redirect would take the prompt, and perhaps the key, to a place that nobody configured.
+            .redirect(Policy::none())
+            // HTTP/2 would put every call on one connection, behind the provider's limit on its streams.
+            .http1_only()
+            // Compressing proxies hold tokens back.
+            .no_gzip()
+            .connect_timeout(CONNECT_TIMEOUT)
+            .read_timeout(self.limits.idle_timeout)
+            .pool_max_idle_per_host(MAX_IDLE_CONNECTIONS);
+        if self.settings.url.scheme() == "http" {
+            builder = builder.tls_certs_only([]);
+        }
+        let is_local = match self.settings.url.host() {
+            Some(Host::Ipv4(address)) => address.is_loopback(),
+            Some(Host::Ipv6(address)) => address.is_loopback(),
+            host => host == Some(Host::Domain("localhost")),
+        };
+        if is_local {
+            builder = builder.no_proxy();
+        }
+        builder.build().map_err(|error| Fault::transport(error, &self.limits))
+    }
+}

@@ -1,0 +1,72 @@
+//! What a model is sent, and what it answers.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::types::{Tenant, ToolSpec};
+
+pub struct Request<'a> {
+    pub tenant: &'a Tenant,
+    pub system: &'a str,
+    pub messages: &'a [Message],
+    pub tools: &'a [&'a ToolSpec],
+}
+
+/// Neighbours of one role are merged, and other provider rules applied, as the request is written.
+#[derive(Clone, Debug)]
+pub enum Message {
+    User(Arc<str>),
+    /// An answer from an earlier turn of the conversation.
+    Assistant(Arc<str>),
+    /// A reply of this node, with the JSON text of one result for each of its calls, in order.
+    Exchange {
+        reply: Reply,
+        results: Vec<String>,
+    },
+}
+
+/// A whole reply. The serde form is the stored one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Reply {
+    pub text: String,
+    /// Empty if `cut_off`: cut-off arguments are never run.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<Call>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cut_off: Option<CutOff>,
+    /// Kept only with calls, since no provider wants anything back otherwise.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub echo: Option<Box<Echo>>,
+}
+
+/// What must go back to the model that made a reply, and to no other.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Echo {
+    pub model: String,
+    /// Reasoning and signatures, under the names that they came with.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub fields: Map<String, Value>,
+}
+
+/// Where the token limit fell.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CutOff {
+    InText,
+    InCall,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    pub name: String,
+    /// The decoded arguments, or what to tell the model about them.
+    pub arguments: Result<Map<String, Value>, String>,
+    /// The provider's own id, which may be empty or repeated. Only that provider ever sees it.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub id: String,
+    /// Opaque, such as Gemini's thought signature.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub extra_content: Option<Value>,
+}

@@ -1,0 +1,243 @@
+//! Writes a request's body in the form that the strictest providers take, borrowing its text.
+
+use std::{borrow::Cow, collections::HashSet, fmt, sync::LazyLock};
+
+use serde::{Serialize, Serializer};
+use serde_json::{Map, Value, json};
+
+use super::{
+    Call, Message, Reply, Request,
+    quirks::{Quirk, Quirks},
+    schema,
+    settings::EndpointSettings,
+};
+
+// Chat templates want the roles to alternate, from the user's to the user's. These fill the gaps.
+const OPENING: &str = "Begin.";
+const AFTER_RESULTS: &str = "I have the results.";
+const CLOSING: &str = "Continue.";
+const NO_RESULT: &str = r#"{"error":"the call gave no result"}"#;
+
+/// What Gemini takes in place of a signature on a call that it did not make.
+static FOREIGN_SIGNATURE: LazyLock<Value> =
+    LazyLock::new(|| json!({"google": {"thought_signature": "skip_thought_signature_validator"}}));
+
+#[derive(Serialize)]
+struct Body<'a> {
+    model: &'a str,
+    messages: Vec<Turn<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<Tool<'a>>,
+    stream: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stream_options: Option<StreamOptions>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_tokens: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_completion_tokens: Option<u32>,
+    #[serde(flatten)]
+    extra: &'a Map<String, Value>,
+}
+
+#[derive(Serialize)]
+struct StreamOptions {
+    include_usage: bool,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct Tool<'a> {
+    function: Declaration<'a>,
+}
+
+#[derive(Serialize)]
+struct Declaration<'a> {
+    name: &'a str,
+    description: &'a str,
+    parameters: Cow<'a, Value>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Role {
+    System,
+    #[default]
+    User,
+    Assistant,
+    Tool,
+}
+
+#[derive(Default, Serialize)]
+struct Turn<'a> {
+    role: Role,
+    #[serde(skip_serializing_if = "Paragraphs::is_empty")]
+    content: Paragraphs<'a>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tool_calls: Vec<PastCall<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tool_call_id: Option<Cow<'a, str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning_content: Option<&'static str>,
+    #[serde(flatten)]
+    echo: Option<&'a Map<String, Value>>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct PastCall<'a> {
+    id: Cow<'a, str>,
+    function: Invocation<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    extra_content: Option<&'a Value>,
+}
+
+#[derive(Serialize)]
+struct Invocation<'a> {
+    name: Cow<'a, str>,
+    arguments: String,
+}
+
+/// Texts that are written as one string, without being joined first.
+#[derive(Default)]
+struct Paragraphs<'a>(Vec<&'a str>);
+
+impl Paragraphs<'_> {
+    fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+impl fmt::Display for Paragraphs<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let separators = std::iter::once("").chain(std::iter::repeat("\n\n"));
+        separators.zip(&self.0).try_for_each(|(separator, text)| write!(formatter, "{separator}{text}"))
+    }
+}
+
+impl Serialize for Paragraphs<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+pub fn write(
+    request: &Request<'_>,
+    model: &str,
+    endpoint: &EndpointSettings,
+    quirks: Quirks,
+) -> serde_json::Result<Vec<u8>> {
+    let mut transcript = Transcript { model, quirks, turns: Vec::new(), ids: HashSet::new() };
+    transcript.say(if quirks.has(Quirk::NoSystemRole) { Role::User } else { Role::System }, request.system);
+    for message in request.messages {
+        match message {
+            Message::User(text) => transcript.say(Role::User, text),
+            Message::Assistant(text) => transcript.say(Role::Assistant, text),
+            Message::Exchange { reply, results } => transcript.exchange(reply, results)?,
+        }
+    }
+    let tools = request.tools.iter().map(|tool| {
+        let parameters = schema::portable(&tool.parameters);
+        Tool { function: Declaration { name: &tool.name, description: &tool.description, parameters } }
+    });
+    serde_json::to_vec(&Body {
+        model,
+        messages: transcript.finish(),
+        tools: tools.collect(),
+        stream: true,
+        stream_options: (!quirks.has(Quirk::NoStreamOptions)).then_some(StreamOptions { include_usage: true }),
+        max_tokens: endpoint.max_tokens.filter(|_| !quirks.has(Quirk::CompletionTokens)),
+        max_completion_tokens: endpoint.max_tokens.filter(|_| quirks.has(Quirk::CompletionTokens)),
+        extra: &endpoint.extra_body,
+    })
+}
+
+struct Transcript<'a> {
+    model: &'a str,
+    quirks: Quirks,
+    turns: Vec<Turn<'a>>,
+    ids: HashSet<Cow<'a, str>>,
+}
+
+impl<'a> Transcript<'a> {
+    fn say(&mut self, role: Role, text: &'a str) {
+        if !text.trim().is_empty() {
+            self.turn(role).content.0.push(text);
+        }
+    }
+
+    fn last_role(&self) -> Role {
+        self.turns.last().map_or(Role::System, |turn| turn.role)
+    }
+
+    /// The turn in which `role` speaks next: the latest, if it is theirs.
+    fn turn(&mut self, role: Role) -> &mut Turn<'a> {
+        match (self.last_role(), role) {
+            (Role::System, Role::Assistant) => self.say(Role::User, OPENING),
+            (Role::Tool, Role::User) => self.say(Role::Assistant, AFTER_RESULTS),
+            _ => {}
+        }
+        if self.turns.is_empty() || self.last_role() != role {
+            self.turns.push(Turn { role, ..Turn::default() });
+        }
+        let last = self.turns.len() - 1;
+        &mut self.turns[last]
+    }
+
+    fn exchange(&mut self, reply: &'a Reply, results: &'a [String]) -> serde_json::Result<()> {
+        self.say(Role::Assistant, &reply.text);
+        if reply.calls.is_empty() {
+            return Ok(());
+        }
+        let echo = reply.echo.as_deref().filter(|echo| echo.model == self.model);
+        let calls = reply.calls.iter().map(|call| self.past_call(call, echo.is_some()));
+        let calls = calls.collect::<serde_json::Result<Vec<_>>>()?;
+        let ids: Vec<_> = calls.iter().map(|call| call.id.clone()).collect();
+        let echo = echo.filter(|_| !self.quirks.has(Quirk::NoEcho));
+
+        let turn = self.turn(Role::Assistant);
+        (turn.tool_calls, turn.echo) = (calls, echo.map(|echo| &echo.fields));
+        for (position, id) in ids.into_iter().enumerate() {
+            let content = Paragraphs(vec![results.get(position).map_or(NO_RESULT, String::as_str)]);
+            self.turns.push(Turn { role: Role::Tool, content, tool_call_id: Some(id), ..Turn::default() });
+        }
+        Ok(())
+    }
+
+    fn past_call(&mut self, call: &'a Call, is_own: bool) -> serde_json::Result<PastCall<'a>> {
+        let mut id = Cow::Borrowed(if is_own { call.id.as_str() } else { "" });
+        // Nine letters and digits suit every provider, and counting keeps the prompt cacheable.
+        let mut number = self.ids.len();
+        while id.is_empty() || !self.ids.insert(id.clone()) {
+            id = format!("call{number:05}").into();
+            number += 1;
+        }
+        let arguments = call.arguments.as_ref().map_or(Ok("{}".to_owned()), serde_json::to_string)?;
+        let stand_in = self.quirks.has(Quirk::SignCalls).then(|| &*FOREIGN_SIGNATURE);
+        let extra_content = if is_own { call.extra_content.as_ref() } else { stand_in };
+        Ok(PastCall { id, function: Invocation { name: legal_name(&call.name), arguments }, extra_content })
+    }
+
+    fn finish(mut self) -> Vec<Turn<'a>> {
+        match self.last_role() {
+            Role::System => self.say(Role::User, OPENING),
+            Role::Assistant => self.say(Role::User, CLOSING),
+            Role::User | Role::Tool => {}
+        }
+        if self.quirks.has(Quirk::AlwaysReasoning) {
+            let lacks = |turn: &&mut Turn<'_>| !turn.echo.is_some_and(|echo| echo.contains_key("reasoning_content"));
+            let replies = self.turns.iter_mut().filter(|turn| turn.role == Role::Assistant);
+            replies.filter(lacks).for_each(|turn| turn.reasoning_content = Some(""));
+        }
+        self.turns
+    }
+}
+
+/// Providers check the names of past calls too, and a model can make up any.
+fn legal_name(name: &str) -> Cow<'_, str> {
+    let is_legal = |character: char| character.is_ascii_alphanumeric() || matches!(character, '_' | '-');
+    match name {
+        "" => "unnamed".into(),
+        _ if name.len() <= 64 && name.chars().all(is_legal) => name.into(),
+        _ => name.chars().take(64).map(|character| if is_legal(character) { character } else { '_' }).collect(),
+    }
+}

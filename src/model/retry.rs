@@ -1,0 +1,144 @@
+//! The one retry policy: each model in turn, each a bounded number of times.
+
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use bytes::Bytes;
+use secrecy::SecretString;
+
+use super::{
+    Observer, Reply, Request,
+    attempt::Attempt,
+    endpoint::Endpoint,
+    fault::{Fault, Kind},
+    quirks::Quirks,
+    request,
+};
+use crate::types::{Failure, FailureCode};
+
+const MAX_DELAY: Duration = Duration::from_secs(15);
+/// A provider that asks for a longer pause is treated as down.
+const MAX_PAUSE: Duration = Duration::from_secs(60);
+
+pub async fn complete(
+    endpoint: &Endpoint,
+    names: &[String],
+    request: &Request<'_>,
+    observer: &mut dyn Observer,
+) -> Result<Reply, Failure> {
+    let key = endpoint.key().await.map_err(|reason| FailureCode::ModelFailed.because(reason))?;
+    let mut call = ModelCall { endpoint, key: key.as_ref(), request, observer };
+    let mut faults: Vec<(Kind, String)> = Vec::new();
+    for model in names {
+        if let Some((_, reason)) = faults.last() {
+            call.observer.retrying(reason);
+        }
+        match call.ask(model).await? {
+            Ok(reply) => return Ok(reply),
+            Err(fault) => faults.push((fault.kind, call.describe(model, &fault))),
+        }
+    }
+    let any = |kinds: &[Kind]| faults.iter().any(|(kind, _)| kinds.contains(kind));
+    Err(Failure {
+        code: if any(&[Kind::ContextTooLong]) { FailureCode::ContextTooLong } else { FailureCode::ModelFailed },
+        retryable: any(&[Kind::Passing, Kind::Slow]),
+        message: faults.iter().map(|(_, reason)| reason.as_str()).collect::<Vec<_>>().join("; then "),
+    })
+}
+
+struct ModelCall<'a> {
+    endpoint: &'a Endpoint,
+    key: Option<&'a SecretString>,
+    request: &'a Request<'a>,
+    observer: &'a mut dyn Observer,
+}
+
+impl ModelCall<'_> {
+    /// One model's reply or last fault. A failure ends the whole call.
+    async fn ask(&mut self, model: &str) -> Result<Result<Reply, Fault>, Failure> {
+        let limits = &self.endpoint.limits;
+        let mut delays = ExponentialBuilder::new()
+            .with_min_delay(limits.retry_delay)
+            .with_max_delay(MAX_DELAY.max(limits.retry_delay))
+            .with_max_times(limits.attempts - 1)
+            .with_jitter()
+            .build();
+        let known = self.endpoint.quirks(model);
+        let mut quirks = known;
+        loop {
+            let fault = match self.attempt(model, quirks).await? {
+                Ok(reply) => {
+                    // Only success shows that the complaint was read rightly.
+                    if quirks != known {
+                        self.endpoint.remember(model, quirks);
+                    }
+                    return Ok(Ok(reply));
+                }
+                Err(fault) => fault,
+            };
+            // Quirks only accumulate, so this too is bounded.
+            let delay = match self.remedy(model, quirks, &fault)? {
+                Some(remedy) => {
+                    quirks = remedy;
+                    Some(Duration::ZERO)
+                }
+                None if fault.kind == Kind::Passing => delays.next(),
+                None => None,
+            };
+            let Some(delay) = delay else { return Ok(Err(fault)) };
+            let reason = self.describe(model, &fault);
+            self.observer.retrying(&reason);
+            tokio::time::sleep(delay).await;
+        }
+    }
+
+    async fn attempt(&mut self, model: &str, quirks: Quirks) -> Result<Result<Reply, Fault>, Failure> {
+        let Self { endpoint, key, request, .. } = *self;
+        let slot = tokio::time::timeout(endpoint.limits.timeout, endpoint.queue.enter(request.tenant)).await;
+        let _slot = slot.map_err(|_| self.crowded())?;
+        self.observer.attempt(model)?;
+        let body = self.body(model, quirks)?;
+        let mut result = Attempt { endpoint, key, model, tools: request.tools }.run(body, self.observer).await;
+        // This comes before the slot is freed, so that its next holder is paused too.
+        if let Err(fault) = &mut result {
+            match fault.retry_after.filter(|_| fault.kind == Kind::Passing) {
+                Some(pause) if pause > MAX_PAUSE => fault.kind = Kind::Slow,
+                Some(pause) => endpoint.queue.pause(pause),
+                None if fault.status == Some(401) => endpoint.forget_key(),
+                None => {}
+            }
+        }
+        Ok(result)
+    }
+
+    /// Quirks that answer the provider's complaint and really change the request.
+    fn remedy(&self, model: &str, quirks: Quirks, fault: &Fault) -> Result<Option<Quirks>, Failure> {
+        if matches!(fault.status, Some(400 | 422)) && fault.kind == Kind::Lasting {
+            let refused = self.body(model, quirks)?;
+            for remedy in quirks.remedies(&fault.words) {
+                if self.body(model, remedy)? != refused {
+                    return Ok(Some(remedy));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn body(&self, model: &str, quirks: Quirks) -> Result<Bytes, Failure> {
+        let body = request::write(self.request, model, &self.endpoint.settings, quirks);
+        body.map(Bytes::from).map_err(|error| FailureCode::Internal.because(format!("writing a request: {error}")))
+    }
+
+    fn describe(&self, model: &str, fault: &Fault) -> String {
+        format!("model {model}: {}", fault.describe(&self.endpoint.settings.prefixes.identity, self.key))
+    }
+
+    fn crowded(&self) -> Failure {
+        let message = format!(
+            "the model endpoint had no room for this call within {}; its limit is {}MAX_CONCURRENCY",
+            humantime::format_duration(self.endpoint.limits.timeout),
+            self.endpoint.settings.prefixes.tuning
+        );
+        Failure { code: FailureCode::ModelFailed, message, retryable: true }
+    }
+}

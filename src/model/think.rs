@@ -1,0 +1,72 @@
+//! Takes a `<think>` block off the front of streamed content, wherever its tags are split.
+
+const OPEN: &str = "<think>";
+const CLOSE: &str = "</think>";
+
+pub enum Piece<'a> {
+    Text(&'a str),
+    Reasoning(&'a str),
+}
+
+#[derive(Default)]
+pub struct ThinkSplitter {
+    place: Place,
+    /// Leading whitespace, until it is known what it leads.
+    blank: String,
+    /// What may be the start of a tag.
+    held: String,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Place {
+    #[default]
+    Start,
+    Inside,
+    /// The blank lines after the block are not part of the text.
+    JustAfter,
+    Text,
+}
+
+impl ThinkSplitter {
+    pub fn push(&mut self, content: &str, mut emit: impl FnMut(Piece<'_>)) {
+        if self.place == Place::Text {
+            return emit(Piece::Text(content));
+        }
+        let joined = std::mem::take(&mut self.held) + content;
+        let mut rest = joined.as_str();
+        if self.place == Place::Start {
+            let trimmed = rest.trim_start();
+            self.blank += &rest[..rest.len() - trimmed.len()];
+            (self.place, rest) = match trimmed.strip_prefix(OPEN) {
+                Some(inside) => (Place::Inside, inside),
+                None if OPEN.starts_with(trimmed) => return self.held = trimmed.to_owned(),
+                None => {
+                    self.place = Place::Text;
+                    return emit(Piece::Text(&(std::mem::take(&mut self.blank) + trimmed)));
+                }
+            };
+        }
+        if self.place == Place::Inside {
+            let Some((reasoning, after)) = rest.split_once(CLOSE) else {
+                let tag_start = rest.rfind('<').filter(|at| CLOSE.starts_with(&rest[*at..])).unwrap_or(rest.len());
+                self.held = rest[tag_start..].to_owned();
+                return emit(Piece::Reasoning(&rest[..tag_start]));
+            };
+            emit(Piece::Reasoning(reasoning));
+            (self.place, rest) = (Place::JustAfter, after);
+        }
+        if !rest.trim_start().is_empty() {
+            self.place = Place::Text;
+            emit(Piece::Text(rest.trim_start()));
+        }
+    }
+
+    /// Gives up what was held back.
+    pub fn finish(self, emit: impl FnOnce(Piece<'_>)) {
+        match self.place {
+            Place::Start => emit(Piece::Text(&(self.blank + &self.held))),
+            Place::Inside => emit(Piece::Reasoning(&self.held)),
+            Place::JustAfter | Place::Text => {}
+        }
+    }
+}
