@@ -1,5 +1,7 @@
 //! Where resources come from: asking the sources, ranking what they offer, and mounting a ref as tools.
 
+mod agentkit_kb;
+mod builtin;
 mod collect;
 mod mount;
 mod rank;
@@ -31,7 +33,9 @@ const MAX_KEYWORD_CHARS: usize = 200;
 const GRACE: Duration = Duration::from_millis(250);
 
 pub struct Settings {
-    cloud: cloud::Settings,
+    cloud: Cloud,
+    agentkit_kb: agentkit_kb::Settings,
+    builtin: builtin::Settings,
     skills: skills::Settings,
     library: skill::Settings,
     source_timeout: Duration,
@@ -40,8 +44,11 @@ pub struct Settings {
 
 impl Settings {
     pub fn read(variables: &Variables) -> Self {
+        let cloud = Cloud::new(cloud::Settings::read(variables));
         Self {
-            cloud: cloud::Settings::read(variables),
+            agentkit_kb: agentkit_kb::Settings::read(variables, cloud.settings().provider),
+            builtin: builtin::Settings::read(variables, &cloud),
+            cloud,
             skills: skills::Settings::read(variables),
             library: skill::Settings::read(variables),
             source_timeout: variables.duration("HANDOFF_SOURCE_TIMEOUT", Duration::from_secs(10)),
@@ -82,8 +89,10 @@ struct Inner {
 impl Catalog {
     /// Returns at once, without contacting a source.
     pub fn new(settings: Settings, extensions: Extensions, store: Store, sandbox: Sandbox) -> Self {
-        let cloud = Cloud::new(settings.cloud);
+        let cloud = settings.cloud;
         let mut sources = skills::sources(settings.skills, &cloud, settings.library.limits);
+        sources.push(Arc::new(agentkit_kb::AgentKitBases::new(settings.agentkit_kb, cloud.clone())));
+        sources.push(Arc::new(builtin::Builtin::new(settings.builtin, cloud.clone(), sandbox.clone())));
         sources.extend(extensions.sources);
         Self(Arc::new(Inner {
             cloud,

@@ -94,6 +94,11 @@ impl Error {
         self.cause == Cause::TooLarge
     }
 
+    /// Whether asking again later would be of no use.
+    pub fn is_permanent(&self) -> bool {
+        !matches!(self.cause, Cause::NotAccepted | Cause::Unavailable | Cause::Interrupted)
+    }
+
     /// Says what was being done.
     pub fn during(self, action: &str) -> Self {
         Self { message: format!("{action}: {}", self.message), ..self }

@@ -1,5 +1,6 @@
 //! What an LLM node can call.
 
+pub mod cloud;
 mod context;
 pub mod knowledge;
 pub mod python;

@@ -4,7 +4,7 @@ mod agentkit;
 mod folders;
 mod hub;
 mod legacy;
-mod recent;
+pub(super) mod recent;
 mod scan;
 
 use std::{collections::BTreeSet, fs, path::PathBuf, sync::Arc, time::Duration};
