@@ -144,11 +144,14 @@ impl Host {
         let mut command = Command::new(program);
         command.env_clear().env("PATH", path.unwrap_or_default());
         command.env("HOME", folder.temporary()).env("TMPDIR", folder.temporary()).envs([
+            ("USER", "sandbox"),
             ("LANG", "C.UTF-8"),
             ("PYTHONUTF8", "1"),
             ("PYTHONUNBUFFERED", "1"),
             ("PYTHONDONTWRITEBYTECODE", "1"),
             ("MPLBACKEND", "Agg"),
+            // Git gives up on a settings file that exists but cannot be read.
+            ("GIT_CONFIG_NOSYSTEM", "1"),
             // Numeric libraries would start a thread, with its buffers, for every core.
             ("OPENBLAS_NUM_THREADS", "1"),
             ("OMP_NUM_THREADS", "1"),

@@ -18,16 +18,19 @@ pub struct Rights {
     pub signals: bool,
 }
 
+/// The `libc` crate lacks this number for AArch64, where glibc's `rename` uses it.
+const RENAMEAT: c_long = if cfg!(target_arch = "aarch64") { 38 } else { 264 };
+
 #[rustfmt::skip]
 const HARMLESS: &[c_long] = &[
     // Open descriptors.
     SYS_read, SYS_readv, SYS_pread64, SYS_preadv, SYS_write, SYS_writev, SYS_pwrite64, SYS_pwritev, SYS_lseek,
     SYS_close, SYS_close_range, SYS_dup, SYS_dup3, SYS_pipe2, SYS_fstat, SYS_fstatfs, SYS_getdents64, SYS_ftruncate,
     SYS_fsync, SYS_fdatasync, SYS_flock, SYS_fchdir, SYS_sendto, SYS_sendmsg, SYS_recvfrom, SYS_recvmsg, SYS_shutdown,
-    SYS_getsockname, SYS_getpeername, SYS_getsockopt, SYS_setsockopt,
+    SYS_getsockname, SYS_getpeername, SYS_getsockopt, SYS_setsockopt, SYS_sendfile, SYS_copy_file_range,
     // Paths. Landlock rules on those that read or change a file's content or name.
     SYS_newfstatat, SYS_statx, SYS_statfs, SYS_faccessat, SYS_faccessat2, SYS_readlinkat, SYS_getcwd, SYS_chdir,
-    SYS_unlinkat, SYS_renameat, SYS_renameat2, SYS_linkat, SYS_execve,
+    SYS_unlinkat, RENAMEAT, SYS_renameat2, SYS_linkat, SYS_execve,
     // Memory.
     SYS_brk, SYS_munmap, SYS_mremap, SYS_mprotect, SYS_madvise, SYS_msync, SYS_membarrier,
     // Waiting and time.
@@ -51,13 +54,23 @@ const HARMLESS_ON_X86: &[c_long] = &[
     SYS_time, SYS_getpgrp, SYS_getrlimit, SYS_arch_prctl,
 ];
 
+/// Calls that fail as on a file system that lacks the feature, which `ls` and `shutil` are ready for.
+#[rustfmt::skip]
+const UNSUPPORTED: &[c_long] = &[
+    SYS_getxattr, SYS_lgetxattr, SYS_fgetxattr, SYS_listxattr, SYS_llistxattr, SYS_flistxattr, SYS_setxattr,
+    SYS_lsetxattr, SYS_fsetxattr, SYS_removexattr, SYS_lremovexattr, SYS_fremovexattr, SYS_fallocate,
+];
+
 /// The filters, in the order in which to install them.
 pub fn filters(rights: Rights) -> Result<Vec<BpfProgram>, BackendError> {
     let ignored = ignored_calls();
     let mut allowed = allowed_calls(rights);
-    // The stricter verdict of two filters wins, so these get the first one's.
-    allowed.0.extend(ignored.0.iter().cloned());
+    let mut unsupported = Calls::default();
+    unsupported.always(UNSUPPORTED);
+    // The strictest verdict of all filters wins, so these calls get their own filter's.
+    allowed.0.extend(ignored.0.iter().chain(&unsupported.0).cloned());
     Ok(vec![
+        unsupported.compile(SeccompAction::Errno(EOPNOTSUPP as u32), SeccompAction::Allow)?,
         ignored.compile(SeccompAction::Errno(0), SeccompAction::Allow)?,
         allowed.compile(SeccompAction::Allow, SeccompAction::Errno(ENOSYS as u32))?,
     ])
@@ -123,8 +136,8 @@ fn allowed_calls(rights: Rights) -> Calls {
 /// and `timeout` gives up if they fail.
 fn ignored_calls() -> Calls {
     let mut calls = Calls::default();
-    // Landlock does not cover a file's mode, owner, times or attributes.
-    calls.always(&[SYS_fchmod, SYS_fchmodat, SYS_fchown, SYS_fchownat, SYS_listxattr, SYS_llistxattr, SYS_flistxattr]);
+    // Landlock does not cover a file's mode, owner or times.
+    calls.always(&[SYS_fchmod, SYS_fchmodat, SYS_fchown, SYS_fchownat]);
     #[cfg(target_arch = "x86_64")]
     calls.always(&[SYS_chmod, SYS_chown, SYS_lchown]);
     // With a path and no times it must fail: `Path.touch` takes success to mean that the file exists.
