@@ -1,0 +1,123 @@
+//! Turns what an LLM node binds into its instruction, model and tools. Creating a team and running it share this, so
+//! that what is created can run.
+
+use std::{collections::HashSet, sync::Arc};
+
+use async_trait::async_trait;
+
+use super::{RESERVED_TOOLS, Services};
+use crate::{
+    blueprint::{Blueprint, LlmNode},
+    catalog::Mounted,
+    model::{Choice, Selection},
+    team::Binding,
+    tools::{Tool, python},
+    types::{Problem, Tenant},
+};
+
+/// An LLM node as a [`LeafFactory`] may change it.
+#[non_exhaustive]
+pub struct Leaf {
+    /// The caller's tenant.
+    pub tenant: String,
+    /// The blueprint's name.
+    pub agent: String,
+    /// The node's id.
+    pub node: String,
+    /// The start of its system message.
+    pub instruction: String,
+    /// Its model and the fallbacks. Empty: the main model.
+    pub model_names: Vec<String>,
+    /// What it binds and its Python tools.
+    pub tools: Vec<Arc<dyn Tool>>,
+}
+
+/// Has the last word on every LLM node of a blueprint.
+#[async_trait]
+pub trait LeafFactory: Send + Sync {
+    /// Called when the agent is created, and whenever a run of it starts or resumes, so it should give the same result
+    /// each time. An error fails the blueprint or the run.
+    async fn build(&self, leaf: Leaf) -> Result<Leaf, String>;
+}
+
+pub struct Equipment {
+    pub instruction: String,
+    pub model: Selection,
+    pub tools: Vec<Arc<dyn Tool>>,
+    pub skills: Vec<(String, String)>,
+}
+
+impl Equipment {
+    pub fn bare(instruction: String, model: Selection) -> Self {
+        Self { instruction, model, tools: Vec::new(), skills: Vec::new() }
+    }
+}
+
+/// Equips the nodes of one blueprint.
+pub struct Outfitter<'a> {
+    pub services: &'a Services,
+    pub tenant: &'a Tenant,
+    pub blueprint: &'a Blueprint,
+    pub main_models: &'a [String],
+    pub client_tools: usize,
+}
+
+impl Outfitter<'_> {
+    /// Problems have the node's bare field names.
+    pub async fn equip(&self, index: usize, llm: &LlmNode, binding: &Binding) -> Result<Equipment, Vec<Problem>> {
+        let services = self.services;
+        let mut problems = Vec::new();
+        let mut mounted = Mounted::default();
+        if !binding.pins.is_empty() {
+            match services.catalog.mount(&binding.pins).await {
+                Ok(resources) => mounted = resources,
+                Err(reason) => problems.push(Problem::new("resources", reason)),
+            }
+        }
+        for spec in &binding.python {
+            let source = llm.python_tools.iter().find(|tool| tool.name == spec.name);
+            mounted.tools.extend(source.map(|source| python::mount(&services.sandbox, source, spec.clone())));
+        }
+        let mut leaf = Leaf {
+            tenant: self.tenant.to_string(),
+            agent: self.blueprint.name.clone(),
+            node: self.blueprint.nodes[index].id.clone(),
+            instruction: llm.instruction.clone(),
+            model_names: llm.model_name.clone(),
+            tools: mounted.tools,
+        };
+        if let Some(factory) = &services.leaf_factory {
+            leaf = factory.build(leaf).await.map_err(|reason| vec![Problem::new("", reason)])?;
+        }
+        problems.extend(self.check_tools(&leaf.tools));
+        let choice = Choice {
+            names: &leaf.model_names,
+            provider: llm.model_provider.as_deref(),
+            api_base: llm.model_api_base.as_deref(),
+        };
+        match services.models.select(&choice, self.main_models) {
+            Ok(model) if problems.is_empty() => {
+                Ok(Equipment { instruction: leaf.instruction, model, tools: leaf.tools, skills: mounted.skills })
+            }
+            selected => Err(problems.into_iter().chain(selected.err().into_iter().flatten()).collect()),
+        }
+    }
+
+    fn check_tools(&self, tools: &[Arc<dyn Tool>]) -> Vec<Problem> {
+        let mut names: HashSet<&str> = RESERVED_TOOLS.into();
+        let mut problems: Vec<_> = tools
+            .iter()
+            .map(|tool| tool.spec().name.as_str())
+            .filter(|name| !names.insert(name))
+            .map(|name| Problem::new("", format!("the tool name {name:?} is already taken on this node; rename or drop one")))
+            .collect();
+        let (count, limit) = (tools.len() + self.client_tools, self.services.max_tools);
+        if count > limit {
+            problems.push(Problem::new(
+                "",
+                format!("the node would have {count} tools, and {limit} is the limit (HANDOFF_MAX_TOOLS); split it"),
+            ));
+        }
+        problems
+    }
+}

@@ -1,0 +1,47 @@
+//! The newest events, and how far listeners may read them.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use super::Entry;
+
+/// A listener that is further behind than this reads from the store.
+const KEPT_EVENTS: usize = 128;
+
+pub struct Feed {
+    events: VecDeque<Arc<Entry>>,
+    /// Events up to this sequence are only in the store.
+    floor: u64,
+    /// The events that may not be shown before their commit, and that hold back all later ones.
+    uncommitted: VecDeque<u64>,
+}
+
+impl Feed {
+    pub fn after(floor: u64) -> Self {
+        Self { events: VecDeque::new(), floor, uncommitted: VecDeque::new() }
+    }
+
+    /// Adds an event, and says whether listeners can see it yet.
+    pub fn push(&mut self, event: Arc<Entry>) -> bool {
+        if !event.fact.can_wait() {
+            self.uncommitted.push_back(event.sequence);
+        }
+        self.events.push_back(event);
+        self.uncommitted.is_empty()
+    }
+
+    pub fn committed(&mut self, sequence: u64) {
+        while self.uncommitted.pop_front_if(|held| *held <= sequence).is_some() {}
+        let stored = self.events.partition_point(|event| event.sequence <= sequence);
+        if let Some(last) = self.events.drain(..stored.saturating_sub(KEPT_EVENTS)).next_back() {
+            self.floor = last.sequence;
+        }
+    }
+
+    /// The visible events after a sequence, or `None` if some of them are only in the store.
+    pub fn read(&self, after: u64) -> Option<Vec<Arc<Entry>>> {
+        let held = self.uncommitted.front().copied().unwrap_or(u64::MAX);
+        let start = self.events.partition_point(|event| event.sequence <= after);
+        let visible = self.events.range(start..).take_while(|event| event.sequence < held);
+        (after >= self.floor).then(|| visible.take(KEPT_EVENTS).cloned().collect())
+    }
+}

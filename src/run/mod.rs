@@ -1,0 +1,213 @@
+//! The executor. It takes a run from its request to its output, replaying whatever the journal already has.
+
+mod looping;
+mod node;
+mod notes;
+mod parallel;
+mod request;
+mod schedule;
+mod sequential;
+mod workflow;
+
+use std::{sync::Arc, time::Duration};
+
+use futures::FutureExt;
+use parking_lot::Mutex;
+
+use crate::{
+    agent::{self, Activity, Assignment, Delegator, Equipment, Finished, Outfitter, OutputSchema, Scope, Services, Stage},
+    blueprint::NodeKind,
+    journal::{Fact, Journal, Place},
+    model::Choice,
+    store::{self, RunHead},
+    team::{Binding, Team},
+    types::{Failure, FailureCode, Problem, Refusal, Variables},
+};
+use node::{Brief, Cast, execution};
+pub use request::{EXECUTOR_VERSION, Request};
+
+pub struct Settings {
+    max_model_calls: u32,
+    timeout: Duration,
+    max_history_bytes: usize,
+    require_approval: Vec<String>,
+}
+
+impl Settings {
+    pub fn read(variables: &Variables) -> Self {
+        Self {
+            max_model_calls: variables.count(agent::budget::MAX_CALLS_SETTING, 100) as u32,
+            timeout: variables.duration(agent::budget::TIMEOUT_SETTING, Duration::from_secs(30 * 60)),
+            max_history_bytes: variables.bytes("HANDOFF_MAX_HISTORY", 64 << 10) as usize,
+            require_approval: variables.list("HANDOFF_REQUIRE_APPROVAL"),
+        }
+    }
+}
+
+pub struct Executor {
+    pub settings: Settings,
+    pub services: Arc<Services>,
+    pub delegator: Arc<dyn Delegator>,
+}
+
+/// Why a run has no output.
+pub enum Stop {
+    Failed(Failure),
+    /// The run itself is sound, and can be resumed.
+    Store(store::Error),
+}
+
+impl From<Failure> for Stop {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
+    }
+}
+
+impl Executor {
+    /// Dropping the future stops every model call and tool.
+    pub async fn execute(
+        &self,
+        head: &RunHead,
+        request: Request,
+        journal: Arc<Journal>,
+        activity: Arc<Activity>,
+    ) -> Result<Arc<str>, Stop> {
+        if request.executor != EXECUTOR_VERSION {
+            let reason = format!("the run needs executor {}, and this release has {EXECUTOR_VERSION}", request.executor);
+            return Err(FailureCode::ResourceUnavailable.because(reason).into());
+        }
+        let schema = request.output_schema.as_deref().map(OutputSchema::parse).transpose();
+        let schema = schema.map_err(|wrong| FailureCode::InvalidOutput.because(format!("the output schema {wrong}")))?;
+        let team = request.team.clone();
+        let stage = self.set_stage(head, request, journal, activity).boxed().await.map_err(Stop::Store)?;
+        let output = match team {
+            Some(team) => run_team(&stage, &team, schema.as_ref()).await?,
+            None => match self.coordinate(&stage, schema.as_ref()).boxed().await? {
+                Finished { handoff: Some(team), .. } => run_team(&stage, &team, schema.as_ref()).await?,
+                Finished { output, .. } => output,
+            },
+        };
+        if output.is_empty() {
+            return Err(FailureCode::EmptyOutput.because("the node that was to answer said nothing").into());
+        }
+        match schema.as_ref().map(|schema| (schema, schema.check(&output))) {
+            None => Ok(output),
+            Some((_, Ok(json))) => Ok(json.into()),
+            Some((schema, Err(_))) => Ok(reformat(&stage, &output, schema).boxed().await?),
+        }
+    }
+
+    async fn set_stage(
+        &self,
+        head: &RunHead,
+        request: Request,
+        journal: Arc<Journal>,
+        activity: Arc<Activity>,
+    ) -> store::Result<Stage> {
+        let max_bytes = self.settings.max_history_bytes;
+        let work = activity.continue_work();
+        let context = self.services.store.run_context(head, max_bytes).await?;
+        drop(work);
+        if journal.is_blank() {
+            journal.record(None, Fact::RunStarted { session_id: head.session_id.clone(), run_id: head.run_id.clone() });
+            for (artifact, _) in context.files.iter().filter(|(_, attached)| *attached) {
+                journal.record(None, Fact::Artifact(Box::new(artifact.clone())));
+            }
+        }
+        let files = context.files.into_iter().map(|(artifact, attached)| (artifact.name, attached));
+        Ok(Stage {
+            services: self.services.clone(),
+            scope: Scope { tenant: head.tenant.clone(), session_id: head.session_id.as_str().into(), session: head.session },
+            journal,
+            activity,
+            budget: request.budget,
+            main_models: request.main_models,
+            conversation: agent::conversation(request.history.unwrap_or(context.conversation), max_bytes),
+            message: request.message.into(),
+            files: Arc::new(Mutex::new(files.collect())),
+            client_tools: request.client_tools,
+            require_approval: request.require_approval.into_iter().chain(self.settings.require_approval.clone()).collect(),
+        })
+    }
+
+    async fn coordinate(&self, stage: &Stage, schema: Option<&OutputSchema>) -> Result<Finished, Stop> {
+        let work = stage.activity.continue_work();
+        let (instruction, tools) = self.delegator.brief(&stage.scope).await.map_err(Stop::Store)?;
+        drop(work);
+        let place = Arc::new(Place { agent: String::new(), node: "coordinator".to_owned(), execution: "0".to_owned() });
+        let equipment = on_main_model(stage, instruction)?;
+        let delegator = Some((self.delegator.as_ref(), tools.as_slice()));
+        Ok(run_alone(stage, Assignment { schema, delegator, ..Assignment::new(&place, &equipment) }).await?)
+    }
+}
+
+async fn run_team(stage: &Stage, team: &Team, schema: Option<&OutputSchema>) -> Result<Arc<str>, Stop> {
+    let (agent, node) = (team.blueprint.name.clone(), team.node(0).id.clone());
+    let handed_off = stage.journal.past().handed_off;
+    if !handed_off {
+        let place = Arc::new(Place { agent: agent.clone(), node: String::new(), execution: String::new() });
+        stage.journal.record(Some(&place), Fact::Handoff(Box::new(team.blueprint.clone())));
+    }
+    let equipment = match equip(stage, team).boxed().await {
+        Ok(equipment) => equipment,
+        Err(_) if !*stage.services.store.health().borrow() => {
+            return Err(Stop::Store(store::Error::Unavailable("the team's resources cannot be read".to_owned())));
+        }
+        Err(failure) => return Err(failure.into()),
+    };
+    let cast = Cast { stage, team, equipment, schema };
+    let root = Arc::new(Place { agent, node, execution: "1".to_owned() });
+    Ok(cast.run(0, root, 0, Brief { answer: true, ..Brief::default() }).await?.output)
+}
+
+/// Equips every node before any starts, so that nothing is paid for if one cannot run.
+async fn equip(stage: &Stage, team: &Team) -> Result<Vec<Option<Equipment>>, Failure> {
+    let _work = stage.activity.continue_work();
+    let outfitter = Outfitter {
+        services: &stage.services,
+        tenant: &stage.scope.tenant,
+        blueprint: &team.blueprint,
+        main_models: &stage.main_models,
+        client_tools: stage.client_tools.len(),
+    };
+    let unbound = Binding::default();
+    let mut all = Vec::with_capacity(team.plan.nodes.len());
+    for planned in &team.plan.nodes {
+        let node = &team.blueprint.nodes[planned.declared];
+        all.push(match &node.kind {
+            NodeKind::Llm(llm) => {
+                let binding = team.bindings.get(&planned.declared).unwrap_or(&unbound);
+                let equipped = outfitter.equip(planned.declared, llm, binding).await;
+                Some(equipped.map_err(|problems| unavailable(&node.id, problems))?)
+            }
+            _ => None,
+        });
+    }
+    Ok(all)
+}
+
+/// No single node wrote a composite output, so one more is asked to put it in the schema's shape.
+async fn reformat(stage: &Stage, output: &str, schema: &OutputSchema) -> Result<Arc<str>, Failure> {
+    let place = Arc::new(Place { agent: String::new(), node: "formatter".to_owned(), execution: "2".to_owned() });
+    let equipment = on_main_model(stage, "Restate the team's output as JSON. Add nothing of your own.".to_owned())?;
+    let notes = vec![format!("[Output of the team]\n{output}").into()];
+    let finished = run_alone(stage, Assignment { notes, schema: Some(schema), ..Assignment::new(&place, &equipment) }).await?;
+    if finished.output.is_empty() {
+        return Err(FailureCode::InvalidOutput.because("formatter: the model gave no JSON"));
+    }
+    Ok(finished.output)
+}
+
+/// Runs a node that no blueprint has.
+async fn run_alone(stage: &Stage, assignment: Assignment<'_>) -> Result<Finished, Failure> {
+    execution(&stage.journal, assignment.place, 0, true, assignment.run(stage).boxed(), |finished| &finished.output).await
+}
+
+fn on_main_model(stage: &Stage, instruction: String) -> Result<Equipment, Failure> {
+    let model = stage.services.models.select(&Choice::default(), &stage.main_models);
+    Ok(Equipment::bare(instruction, model.map_err(|problems| unavailable("the main model", problems))?))
+}
+
+fn unavailable(subject: &str, problems: Vec<Problem>) -> Failure {
+    FailureCode::ResourceUnavailable.because(format!("{subject}: {}", Refusal::malformed(problems)))
+}

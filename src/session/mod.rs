@@ -1,0 +1,327 @@
+//! Live runs: starting, taking over, cancelling and draining them, and the listeners that follow them.
+
+mod driver;
+mod listener;
+mod live;
+mod quota;
+mod replica;
+
+use std::{
+    collections::HashMap,
+    hash::{BuildHasher, RandomState},
+    sync::Arc,
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tracing::Instrument;
+
+use crate::{
+    agent::Scope,
+    journal::History,
+    run::{Executor, Request},
+    store::{self, Begun, Holder, NewFile, NewRun, RunHead, RunKey, SessionKey, Store},
+    types::{FailureCode, Refusal, RefusalKind, RunState, Tenant, Variables},
+};
+pub use listener::{Events, Following, Input, Listener};
+pub use live::Live;
+use live::Notice;
+pub use quota::Permit;
+use quota::Quota;
+
+const MAX_ADOPTIONS: u32 = 3;
+const SESSION_LOCKS: usize = 512;
+
+pub struct Settings {
+    max_runs: usize,
+    max_tenant_runs: Option<usize>,
+    grace: Duration,
+    answer_wait: Duration,
+}
+
+impl Settings {
+    pub fn read(variables: &Variables) -> Self {
+        Self {
+            max_runs: variables.count("HANDOFF_MAX_RUNS", 10_000),
+            max_tenant_runs: Some(variables.count("HANDOFF_MAX_TENANT_RUNS", 0)).filter(|limit| *limit > 0),
+            grace: variables.duration("HANDOFF_LISTENER_GRACE", Duration::from_secs(30)),
+            answer_wait: variables.duration("HANDOFF_ANSWER_WAIT", Duration::from_secs(3600)),
+        }
+    }
+}
+
+pub struct Sessions {
+    pub executor: Executor,
+    settings: Settings,
+    live: Mutex<HashMap<RunKey, Arc<Live>>>,
+    /// Held from a run becoming this process's in the store until it is in `live`.
+    locks: Vec<tokio::sync::Mutex<()>>,
+    lock_hasher: RandomState,
+    runs: Quota,
+    streams: Quota,
+    tasks: TaskTracker,
+    draining: CancellationToken,
+    closed: CancellationToken,
+}
+
+/// A new run.
+pub struct Start {
+    pub run_id: String,
+    /// Equal for equal requests.
+    pub digest: String,
+    pub detach: bool,
+    pub request: Request,
+    pub attachments: Vec<NewFile>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Takeover {
+    Resume,
+    Adopt,
+    Cancel,
+}
+
+impl Sessions {
+    pub fn new(settings: Settings, executor: Executor) -> Arc<Self> {
+        let sessions = Arc::new(Self {
+            executor,
+            runs: Quota::new("live runs", &settings, 1),
+            streams: Quota::new("open streams", &settings, 4),
+            settings,
+            live: Mutex::default(),
+            locks: std::iter::repeat_with(Default::default).take(SESSION_LOCKS).collect(),
+            lock_hasher: RandomState::new(),
+            tasks: TaskTracker::new(),
+            draining: CancellationToken::new(),
+            closed: CancellationToken::new(),
+        });
+        tokio::spawn(sessions.closed.clone().run_until_cancelled_owned(sessions.clone().read_inbox()));
+        sessions
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.executor.services.store
+    }
+
+    pub fn live_runs(&self) -> usize {
+        self.runs.used()
+    }
+
+    pub fn open_streams(&self) -> usize {
+        self.streams.used()
+    }
+
+    pub fn admit_stream(&self, tenant: &Tenant) -> Result<Permit, Refusal> {
+        self.streams.take(tenant)
+    }
+
+    /// The run that a `start` with this id joins, if the session has one.
+    pub async fn known(&self, session: SessionKey, run_id: &str, digest: &str) -> Result<Option<RunHead>, Refusal> {
+        self.store().find_run(session, Some(run_id)).await?.map(|head| join(head, digest)).transpose()
+    }
+
+    /// Starts a run with `listener` in its audience, or joins an equal one. A suspended run is cancelled first.
+    pub async fn start(
+        self: &Arc<Self>,
+        scope: &Scope,
+        start: Start,
+        listener: &Listener,
+    ) -> Result<(RunHead, Option<Arc<Live>>), Refusal> {
+        let permit = self.admit_run(&scope.tenant)?;
+        let request = store::encode(&start.request)?;
+        let mut has_cancelled = false;
+        loop {
+            let exclusive = self.lock(scope.session).await;
+            let run = NewRun {
+                session: scope.session,
+                run_id: start.run_id.clone(),
+                request_digest: start.digest.clone(),
+                message: start.request.message.clone(),
+                detach: start.detach,
+                request: request.clone(),
+                attachments: start.attachments.clone(),
+            };
+            let other = match self.store().begin_run(run).await? {
+                Begun::Started(head) => {
+                    let live = Live::new(head.clone(), History::default());
+                    live.tell(listener.presence(), false);
+                    return Ok((head, Some(self.launch(live, Ok(start.request), Some(permit)))));
+                }
+                Begun::Known(head) => return Ok((join(head, &start.digest)?, None)),
+                Begun::Busy(other) => other,
+            };
+            let is_dropped = other.holder == Holder::ThisProcess && !other.detach && self.live(other.key).is_none();
+            drop(exclusive);
+            if std::mem::replace(&mut has_cancelled, true) || !(is_dropped || state_of(&other) == RunState::Suspended) {
+                return Err(RefusalKind::FailedPrecondition
+                    .because(format!("the session is busy with the run {:?}; resume it or cancel it", other.run_id)));
+            }
+            self.cancel(other.key).await?;
+        }
+    }
+
+    /// The run that a listener can go on with from `after`.
+    pub async fn resumable(&self, session: SessionKey, run_id: Option<&str>, after: u64) -> Result<RunHead, Refusal> {
+        let head = self.find_run(session, run_id).await?;
+        head.check_position(after)?;
+        Ok(head)
+    }
+
+    /// The run with this id, or the latest.
+    pub async fn find_run(&self, session: SessionKey, run_id: Option<&str>) -> Result<RunHead, Refusal> {
+        self.store().find_run(session, run_id).await?.ok_or_else(|| {
+            RefusalKind::NotFound.because(match run_id {
+                Some(run_id) => format!("the session has no run {run_id:?}"),
+                None => "the session has no run".to_owned(),
+            })
+        })
+    }
+
+    /// Gives the run's final state, once it has one.
+    pub async fn cancel(self: &Arc<Self>, run: RunKey) -> Result<RunState, Refusal> {
+        let cancelling = async {
+            let mut changes = self.store().changes();
+            let mut posted_at = None;
+            loop {
+                if let Some(live) = self.live(run) {
+                    live.tell(Notice::Cancel, false);
+                    live.stopped.wait().await;
+                }
+                let head = self.store().run(run).await?.ok_or_else(gone)?;
+                if head.state.is_final() {
+                    return Ok(head.state);
+                }
+                if head.holder != Holder::Another {
+                    if let Some(live) = self.take_over(&head, Takeover::Cancel, vec![Notice::Cancel]).await? {
+                        live.stopped.wait().await.clone()?;
+                        continue;
+                    }
+                } else if posted_at.replace(head.epoch) != Some(head.epoch) {
+                    self.post(run, &Notice::Cancel).await?;
+                }
+                self.await_change(run, &mut changes, Duration::from_millis(100)).await;
+            }
+        };
+        // A holder that does not answer loses the run with its lease.
+        let limit = self.store().lease_time() * 2 + Duration::from_secs(10);
+        let too_slow = |_| RefusalKind::Unavailable.because("the run has not stopped yet; cancel it again");
+        tokio::time::timeout(limit, cancelling).await.map_err(too_slow)?
+    }
+
+    pub async fn delete(self: &Arc<Self>, session: SessionKey) -> Result<(), Refusal> {
+        if let Some(head) = self.store().find_run(session, None).await?.filter(|head| head.state == RunState::Running) {
+            // If this fails, the run still stops at its next commit.
+            let _ = self.cancel(head.key).await;
+        }
+        match self.store().delete_session(session).await {
+            Err(store::Error::SessionGone) => Ok(()),
+            result => Ok(result?),
+        }
+    }
+
+    /// Refuses new runs, lets model calls and tools finish until the deadline, and releases the runs.
+    pub async fn drain(&self, deadline: Instant) {
+        self.draining.cancel();
+        self.live.lock().values().for_each(|live| live.release_by(deadline));
+        self.tasks.close();
+        // The last commits come after the deadline.
+        let _ = tokio::time::timeout_at(deadline + Duration::from_secs(3), self.tasks.wait()).await;
+        self.closed.cancel();
+    }
+
+    fn admit_run(&self, tenant: &Tenant) -> Result<Permit, Refusal> {
+        if self.draining.is_cancelled() { Err(shutting_down()) } else { self.runs.take(tenant) }
+    }
+
+    /// Makes this process the run's holder, and gives it the notices. `None` if another was quicker.
+    async fn take_over(
+        self: &Arc<Self>,
+        head: &RunHead,
+        reason: Takeover,
+        notices: Vec<Notice>,
+    ) -> Result<Option<Arc<Live>>, Refusal> {
+        let _exclusive = self.lock(head.session).await;
+        let tell_all = |live: &Live| notices.into_iter().for_each(|notice| drop(live.tell(notice, false)));
+        if let Some(live) = self.live(head.key) {
+            tell_all(&live);
+            return Ok(Some(live));
+        }
+        let permit = (reason != Takeover::Cancel).then(|| self.admit_run(&head.tenant)).transpose()?;
+        let Some(claimed) = self.store().claim(head.key, head.epoch, reason == Takeover::Adopt).await? else {
+            return Ok(None);
+        };
+        let (history, work) = match History::load(self.store(), head.key).await {
+            Err(store::Error::Unusable(cause)) => (History::default(), Err(FailureCode::Internal.because(cause))),
+            history => (history?, recover(&claimed, reason)),
+        };
+        let live = Live::new(claimed.head, history);
+        tell_all(&live);
+        Ok(Some(self.launch(live, work, permit)))
+    }
+
+    fn launch(self: &Arc<Self>, live: Live, work: driver::Work, permit: Option<Permit>) -> Arc<Live> {
+        let live = Arc::new(live);
+        self.live.lock().insert(live.head.key, live.clone());
+        if self.draining.is_cancelled() {
+            live.release_by(Instant::now());
+        }
+        let head = &live.head;
+        let span = tracing::info_span!(
+            "run",
+            gen_ai.conversation.id = head.session_id,
+            handoff.run_id = head.run_id,
+            handoff.tenant = head.tenant.as_str()
+        );
+        self.tasks.spawn(self.clone().drive(live.clone(), work, permit).instrument(span));
+        live
+    }
+
+    fn live(&self, run: RunKey) -> Option<Arc<Live>> {
+        self.live.lock().get(&run).cloned()
+    }
+
+    fn forget(&self, live: &Live) {
+        self.live.lock().remove(&live.head.key);
+    }
+
+    async fn lock(&self, session: SessionKey) -> tokio::sync::MutexGuard<'_, ()> {
+        self.locks[self.lock_hasher.hash_one(session) as usize % SESSION_LOCKS].lock().await
+    }
+}
+
+fn recover(claimed: &store::Claimed, reason: Takeover) -> driver::Work {
+    match reason {
+        Takeover::Cancel => Err(FailureCode::Cancelled.because("the run was cancelled")),
+        _ if claimed.head.expired => Err(FailureCode::ResourceUnavailable.because("the run's journal has expired")),
+        Takeover::Adopt if claimed.adoptions > MAX_ADOPTIONS => Err(FailureCode::Internal
+            .because(format!("the run lost its server {MAX_ADOPTIONS} more times without finishing a step"))),
+        _ => store::decode(&claimed.request).map_err(|error| FailureCode::Internal.because(error.to_string())),
+    }
+}
+
+fn join(head: RunHead, digest: &str) -> Result<RunHead, Refusal> {
+    if head.request_digest != digest {
+        let message = format!("the run {:?} was started with another request; resume it, or choose a new run_id", head.run_id);
+        return Err(RefusalKind::AlreadyExists.because(message));
+    }
+    head.check_position(0)?;
+    Ok(head)
+}
+
+/// A run that lost its holder waits for a resume, unless it is detached.
+pub fn state_of(head: &RunHead) -> RunState {
+    match head.state {
+        RunState::Running if head.holder == Holder::Nobody && !head.detach => RunState::Suspended,
+        state => state,
+    }
+}
+
+fn gone() -> Refusal {
+    RefusalKind::NotFound.because("the run was deleted or has expired")
+}
+
+fn shutting_down() -> Refusal {
+    RefusalKind::Unavailable.because("the server is shutting down; try again")
+}
