@@ -1,19 +1,29 @@
 //! The `handoff` service as a library, for programs that add their own resources to it.
 
+mod agent;
 mod app;
 mod blueprint;
 mod catalog;
 mod cli;
 mod cloud;
+mod delegation;
+mod journal;
 mod model;
 mod net;
 mod proto;
+mod run;
 mod sandbox;
 mod server;
+mod session;
 mod skill;
 mod store;
+mod team;
 mod tools;
 mod types;
+
+pub use agent::{Leaf, LeafFactory};
+pub use tools::{Tool, ToolContext, ToolError};
+pub use types::{Artifact, ToolSpec};
 
 /// Builds a `handoff` program with extensions of your own.
 #[derive(Default)]
@@ -25,6 +35,12 @@ impl Builder {
     /// The standard program, with no extensions.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// Lets `factory` change every LLM node of every blueprint.
+    pub fn leaf_factory(mut self, factory: impl LeafFactory + 'static) -> Self {
+        self.extensions.leaf_factory = Some(std::sync::Arc::new(factory));
+        self
     }
 
     /// Runs the command that the process's arguments name. Call it from `main`, outside any async runtime.

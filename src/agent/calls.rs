@@ -73,7 +73,13 @@ impl Calls<'_> {
         Ok((action, call.arguments.as_ref().map_err(String::clone)?))
     }
 
-    async fn call(&self, index: usize, call: &model::Call, task: Task<'_>, settled: Option<CallOutcome>) -> CallOutcome {
+    async fn call(
+        &self,
+        index: usize,
+        call: &model::Call,
+        task: Task<'_>,
+        settled: Option<CallOutcome>,
+    ) -> CallOutcome {
         let journal = &self.stage.journal;
         let id = format!("call_{}_{}_{index}", self.place.execution.replace(['/', '.'], "-"), self.reply);
         if let Some(outcome) = journal.past().outcomes.remove(&id) {
@@ -128,7 +134,8 @@ impl Calls<'_> {
         match action {
             Action::ExitLoop => steer(Steer::ExitLoop),
             Action::ChooseRoute(routes) => {
-                let route = arguments.get("route").map(|route| route.as_str().map_or_else(|| route.to_string(), str::to_owned));
+                let route =
+                    arguments.get("route").map(|route| route.as_str().map_or_else(|| route.to_string(), str::to_owned));
                 match route.as_deref().and_then(|route| routes.named(route)) {
                     Some(route) => steer(Steer::Route(route.to_owned())),
                     None => CallOutcome::error(&format!("route must be one of {}", routes.listed())),
@@ -193,7 +200,8 @@ impl Calls<'_> {
         // Quoting it again at most doubles it.
         let start = result_json[..result_json.floor_char_boundary(limit.saturating_sub(512) / 2)].to_owned();
         let size = result_json.len();
-        let whole = match self.context(call).save_file(&format!("{}-result.json", call.name), result_json.into()).await {
+        let whole = match self.context(call).save_file(&format!("{}-result.json", call.name), result_json.into()).await
+        {
             Ok(file) => format!("All {size} bytes are in the file {}", file.name),
             Err(error) => format!("The rest of its {size} bytes could not be saved: {error}"),
         };

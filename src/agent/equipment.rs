@@ -109,7 +109,9 @@ impl Outfitter<'_> {
             .iter()
             .map(|tool| tool.spec().name.as_str())
             .filter(|name| !names.insert(name))
-            .map(|name| Problem::new("", format!("the tool name {name:?} is already taken on this node; rename or drop one")))
+            .map(|name| {
+                Problem::new("", format!("the tool name {name:?} is already taken on this node; rename or drop one"))
+            })
             .collect();
         let (count, limit) = (tools.len() + self.client_tools, self.services.max_tools);
         if count > limit {

@@ -111,7 +111,8 @@ impl<'a> Assignment<'a> {
 
     /// Replays what the journal has of this execution, and does the rest.
     pub async fn run(&self, stage: &Stage) -> Result<Finished, Failure> {
-        let name = |failure: Failure| Failure { message: format!("{}: {}", self.place.node, failure.message), ..failure };
+        let name =
+            |failure: Failure| Failure { message: format!("{}: {}", self.place.node, failure.message), ..failure };
         turns::Turns::new(stage, self).run().await.map_err(name)
     }
 }

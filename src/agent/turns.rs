@@ -55,7 +55,8 @@ impl<'a> Turns<'a> {
         let place = self.assignment.place;
         let mut index = 0;
         loop {
-            let replayed = self.stage.journal.past().replies.get_mut(&place.execution).and_then(|past| past.pop_front());
+            let replayed =
+                self.stage.journal.past().replies.get_mut(&place.execution).and_then(|past| past.pop_front());
             let is_new = replayed.is_none();
             let reply = match replayed {
                 Some(reply) => reply,
@@ -92,9 +93,13 @@ impl<'a> Turns<'a> {
     fn judge(&mut self, reply: &Reply, chose_route: bool, is_new: bool) -> Result<Next, Failure> {
         match reply.cut_off {
             Some(CutOff::InCall) if self.second_chance(Lapse::CutOffCall) => {
-                return Ok(Next::tell("Your tool call was cut off by the output limit and was not run. Make it shorter."));
+                return Ok(Next::tell(
+                    "Your tool call was cut off by the output limit and was not run. Make it shorter.",
+                ));
             }
-            Some(_) => return Err(FailureCode::OutputLimit.because("the model's reply was cut off by its output limit")),
+            Some(_) => {
+                return Err(FailureCode::OutputLimit.because("the model's reply was cut off by its output limit"));
+            }
             None => {}
         }
         if self.finished.handoff.is_some() {
@@ -117,7 +122,9 @@ impl<'a> Turns<'a> {
                 let routes = routes.listed();
                 return match self.answer_before_route.replace(reply.text.clone()) {
                     None => Ok(Next::tell(format!("Now call {CHOOSE_ROUTE} with one of {routes}."))),
-                    Some(_) => Err(FailureCode::NoRoute.because(format!("it was asked twice and chose none of {routes}"))),
+                    Some(_) => {
+                        Err(FailureCode::NoRoute.because(format!("it was asked twice and chose none of {routes}")))
+                    }
                 };
             }
         }
@@ -166,8 +173,12 @@ impl<'a> Turns<'a> {
         stage.journal.settle().await;
         loop {
             let tools = self.toolbox.specs();
-            let request =
-                Request { tenant: &stage.scope.tenant, system: &self.system, messages: &self.transcript.messages, tools: &tools };
+            let request = Request {
+                tenant: &stage.scope.tenant,
+                system: &self.system,
+                messages: &self.transcript.messages,
+                tools: &tools,
+            };
             let model = &self.assignment.equipment.model;
             match stage.services.models.complete(model, request, &mut Recorder { stage, place }).await {
                 Ok(reply) => {

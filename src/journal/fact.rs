@@ -45,25 +45,51 @@ impl Place {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Fact {
-    RunStarted { session_id: String, run_id: String },
+    RunStarted {
+        session_id: String,
+        run_id: String,
+    },
     Handoff(Box<Blueprint>),
-    NodeStarted { iteration: u32, answer: bool },
+    NodeStarted {
+        iteration: u32,
+        answer: bool,
+    },
     Text(String),
     Reasoning(String),
-    Retrying { reason: String, discard_after: u64 },
+    Retrying {
+        reason: String,
+        discard_after: u64,
+    },
     /// For a tool that the server runs, this also says that it has started.
-    ToolCall { call: Box<Call>, client: bool },
-    ToolResult { call_id: String, outcome: Box<CallOutcome> },
+    ToolCall {
+        call: Box<Call>,
+        client: bool,
+    },
+    ToolResult {
+        call_id: String,
+        outcome: Box<CallOutcome>,
+    },
     ApprovalRequest(Box<Call>),
     Artifact(Box<Artifact>),
-    NodeFinished { ending: Box<Ending>, usage: Usage },
-    RunSuspended { call_ids: Vec<String> },
+    NodeFinished {
+        ending: Box<Ending>,
+        usage: Usage,
+    },
+    RunSuspended {
+        call_ids: Vec<String>,
+    },
     RunFinished(Box<Conclusion>),
 
     // The rest are steps, which listeners are not sent.
-    Spent { model: String, tokens: Tokens },
+    Spent {
+        model: String,
+        tokens: Tokens,
+    },
     Reply(Box<Reply>),
-    Answer { call_id: String, answer: Answer },
+    Answer {
+        call_id: String,
+        answer: Answer,
+    },
     /// The holder let go while no model call or tool was under way.
     Rested,
 }

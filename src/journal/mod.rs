@@ -212,7 +212,8 @@ impl Journal {
 
     /// As `read`, once there is something to say.
     pub async fn read_more(&self, after: u64) -> Option<Vec<Arc<Entry>>> {
-        let news = |state: &mut State| Some(state.feed.read(after)).filter(|read| !read.as_ref().is_some_and(Vec::is_empty));
+        let news =
+            |state: &mut State| Some(state.feed.read(after)).filter(|read| !read.as_ref().is_some_and(Vec::is_empty));
         self.wait(&self.readable, news).await
     }
 

@@ -43,8 +43,12 @@ impl Standing {
         match &entry.fact {
             Fact::NodeStarted { .. } => {
                 let mark = entry.sequence;
-                let open =
-                    OpenExecution { place: place.clone(), calls: BTreeSet::new(), settled_after: mark, replied_after: mark };
+                let open = OpenExecution {
+                    place: place.clone(),
+                    calls: BTreeSet::new(),
+                    settled_after: mark,
+                    replied_after: mark,
+                };
                 self.open.insert(place.execution.clone(), open);
             }
             Fact::NodeFinished { .. } => drop(self.open.remove(&place.execution)),
@@ -58,7 +62,9 @@ impl Standing {
                 }
             }
             Fact::ApprovalRequest(call) => self.open_call(entry, place, &call.id, Some(Question::Decision)),
-            Fact::ToolCall { call, client } => self.open_call(entry, place, &call.id, client.then_some(Question::Result)),
+            Fact::ToolCall { call, client } => {
+                self.open_call(entry, place, &call.id, client.then_some(Question::Result))
+            }
             Fact::ToolResult { call_id, .. } => self.close_call(place, call_id),
             _ => {}
         }
@@ -116,7 +122,10 @@ impl Standing {
 }
 
 /// The values for the executions inside `place`, outermost first, or all of them for `None`.
-pub(super) fn inside<'a, T>(by_execution: &'a BTreeMap<String, T>, place: Option<&Place>) -> impl Iterator<Item = &'a T> {
+pub(super) fn inside<'a, T>(
+    by_execution: &'a BTreeMap<String, T>,
+    place: Option<&Place>,
+) -> impl Iterator<Item = &'a T> {
     let prefix = place.map_or(String::new(), |place| format!("{}/", place.execution));
     by_execution
         .range::<str, _>((Bound::Included(prefix.as_str()), Bound::Unbounded))

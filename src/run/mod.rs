@@ -15,7 +15,9 @@ use futures::FutureExt;
 use parking_lot::Mutex;
 
 use crate::{
-    agent::{self, Activity, Assignment, Delegator, Equipment, Finished, Outfitter, OutputSchema, Scope, Services, Stage},
+    agent::{
+        self, Activity, Assignment, Delegator, Equipment, Finished, Outfitter, OutputSchema, Scope, Services, Stage,
+    },
     blueprint::NodeKind,
     journal::{Fact, Journal, Place},
     model::Choice,
@@ -73,11 +75,13 @@ impl Executor {
         activity: Arc<Activity>,
     ) -> Result<Arc<str>, Stop> {
         if request.executor != EXECUTOR_VERSION {
-            let reason = format!("the run needs executor {}, and this release has {EXECUTOR_VERSION}", request.executor);
+            let reason =
+                format!("the run needs executor {}, and this release has {EXECUTOR_VERSION}", request.executor);
             return Err(FailureCode::ResourceUnavailable.because(reason).into());
         }
         let schema = request.output_schema.as_deref().map(OutputSchema::parse).transpose();
-        let schema = schema.map_err(|wrong| FailureCode::InvalidOutput.because(format!("the output schema {wrong}")))?;
+        let schema =
+            schema.map_err(|wrong| FailureCode::InvalidOutput.because(format!("the output schema {wrong}")))?;
         let team = request.team.clone();
         let stage = self.set_stage(head, request, journal, activity).boxed().await.map_err(Stop::Store)?;
         let output = match team {
@@ -117,7 +121,11 @@ impl Executor {
         let files = context.files.into_iter().map(|(artifact, attached)| (artifact.name, attached));
         Ok(Stage {
             services: self.services.clone(),
-            scope: Scope { tenant: head.tenant.clone(), session_id: head.session_id.as_str().into(), session: head.session },
+            scope: Scope {
+                tenant: head.tenant.clone(),
+                session_id: head.session_id.as_str().into(),
+                session: head.session,
+            },
             journal,
             activity,
             budget: request.budget,
@@ -126,7 +134,11 @@ impl Executor {
             message: request.message.into(),
             files: Arc::new(Mutex::new(files.collect())),
             client_tools: request.client_tools,
-            require_approval: request.require_approval.into_iter().chain(self.settings.require_approval.clone()).collect(),
+            require_approval: request
+                .require_approval
+                .into_iter()
+                .chain(self.settings.require_approval.clone())
+                .collect(),
         })
     }
 
@@ -191,7 +203,8 @@ async fn reformat(stage: &Stage, output: &str, schema: &OutputSchema) -> Result<
     let place = Arc::new(Place { agent: String::new(), node: "formatter".to_owned(), execution: "2".to_owned() });
     let equipment = on_main_model(stage, "Restate the team's output as JSON. Add nothing of your own.".to_owned())?;
     let notes = vec![format!("[Output of the team]\n{output}").into()];
-    let finished = run_alone(stage, Assignment { notes, schema: Some(schema), ..Assignment::new(&place, &equipment) }).await?;
+    let finished =
+        run_alone(stage, Assignment { notes, schema: Some(schema), ..Assignment::new(&place, &equipment) }).await?;
     if finished.output.is_empty() {
         return Err(FailureCode::InvalidOutput.because("formatter: the model gave no JSON"));
     }
@@ -200,7 +213,8 @@ async fn reformat(stage: &Stage, output: &str, schema: &OutputSchema) -> Result<
 
 /// Runs a node that no blueprint has.
 async fn run_alone(stage: &Stage, assignment: Assignment<'_>) -> Result<Finished, Failure> {
-    execution(&stage.journal, assignment.place, 0, true, assignment.run(stage).boxed(), |finished| &finished.output).await
+    execution(&stage.journal, assignment.place, 0, true, assignment.run(stage).boxed(), |finished| &finished.output)
+        .await
 }
 
 fn on_main_model(stage: &Stage, instruction: String) -> Result<Equipment, Failure> {

@@ -94,7 +94,13 @@ impl Container<'_> {
 }
 
 impl Cast<'_> {
-    pub fn run(&self, index: usize, place: Arc<Place>, iteration: u32, brief: Brief) -> BoxFuture<'_, Result<Done, Failure>> {
+    pub fn run(
+        &self,
+        index: usize,
+        place: Arc<Place>,
+        iteration: u32,
+        brief: Brief,
+    ) -> BoxFuture<'_, Result<Done, Failure>> {
         async move {
             let shape = &self.team.plan.nodes[index].shape;
             // Only the lowest node that makes the output says so, or two would be the answer at once.

@@ -60,7 +60,9 @@ impl Request {
             Some(schema) if schema.len() > MAX_SCHEMA_BYTES => {
                 note("output_schema_json", format!("is longer than {MAX_SCHEMA_BYTES} bytes"));
             }
-            Some(schema) => OutputSchema::parse(schema).err().into_iter().for_each(|wrong| note("output_schema_json", wrong)),
+            Some(schema) => {
+                OutputSchema::parse(schema).err().into_iter().for_each(|wrong| note("output_schema_json", wrong))
+            }
             None => {}
         }
         if self.client_tools.len() > max_tools {

@@ -37,14 +37,22 @@ impl<'a> Schedule<'a> {
             walk.visit(member);
         }
         let reached_by = walk.reachability();
-        Self { members, outgoing: walk.outgoing, reached_by, due, running: vec![false; 2 * members], starts: vec![0; members] }
+        Self {
+            members,
+            outgoing: walk.outgoing,
+            reached_by,
+            due,
+            running: vec![false; 2 * members],
+            starts: vec![0; members],
+        }
     }
 
     /// The members that may start now, in declared order.
     pub fn ready(&mut self) -> Vec<usize> {
         loop {
             let active: Vec<_> = self.active().collect();
-            let is_free = |vertex: usize| active.iter().all(|&other| other == vertex || !self.reached_by[vertex][other]);
+            let is_free =
+                |vertex: usize| active.iter().all(|&other| other == vertex || !self.reached_by[vertex][other]);
             let free: Vec<_> = active.iter().copied().filter(|&vertex| self.due[vertex] && is_free(vertex)).collect();
             match free.last() {
                 Some(&turn) if turn >= self.members => (self.due[turn], self.due[turn - self.members]) = (false, true),
@@ -139,8 +147,11 @@ impl Walk<'_> {
             incoming[member].push(members + member);
         }
         // A member's cycle is what can reach its turn without leaving what the walk found below it.
-        let is_below = |vertex: usize, head: usize| (self.entered[head]..=self.left[head]).contains(&self.entered[vertex % members]);
-        let cycles: Vec<_> = (0..members).map(|head| sources(&incoming, members + head, |vertex| is_below(vertex, head))).collect();
+        let is_below = |vertex: usize, head: usize| {
+            (self.entered[head]..=self.left[head]).contains(&self.entered[vertex % members])
+        };
+        let cycles: Vec<_> =
+            (0..members).map(|head| sources(&incoming, members + head, |vertex| is_below(vertex, head))).collect();
         let is_turn_around = |turn: usize, vertex: usize| turn >= members && cycles[turn - members][vertex];
         (0..2 * members).map(|vertex| sources(&incoming, vertex, |other| !is_turn_around(other, vertex))).collect()
     }

@@ -30,7 +30,9 @@ impl Sessions {
         self.forget(&live);
         drop(permit);
         let _ = live.stopped.set(match &result {
-            Ok((RunState::Running, ())) => Err(RefusalKind::Unavailable.because("the server is shutting down; resume the run")),
+            Ok((RunState::Running, ())) => {
+                Err(RefusalKind::Unavailable.because("the server is shutting down; resume the run"))
+            }
             Ok(_) => Ok(()),
             Err(error) => Err(error.clone().into()),
         });
@@ -66,7 +68,9 @@ impl Sessions {
             Ok(Ok(Ok(output))) => finish(live, Ok(output)),
             Ok(Ok(Err(Stop::Failed(failure)))) => finish(live, Err(failure)),
             Ok(Ok(Err(Stop::Store(error)))) => return Err(error),
-            Ok(Err(_panic)) => finish(live, Err(FailureCode::Internal.because("the executor crashed; see the server's log"))),
+            Ok(Err(_panic)) => {
+                finish(live, Err(FailureCode::Internal.because("the executor crashed; see the server's log")))
+            }
             Err(Interruption::Cancel) => finish(live, Err(cancelled())),
             Err(Interruption::OutOfTime) => finish(live, Err(budget.out_of_time())),
             Err(Interruption::Suspend) => suspend(live),

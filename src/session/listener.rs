@@ -2,7 +2,10 @@
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, atomic::{AtomicU64, Ordering}},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
     time::Duration,
 };
 
@@ -107,7 +110,10 @@ impl Following<'_> {
         while let Some(input) = inputs.next().await {
             match input? {
                 _ if self.listener.is_watching() => {
-                    return Err(Refusal::invalid("request", "a watch_only stream cannot answer or cancel; resume without it"));
+                    return Err(Refusal::invalid(
+                        "request",
+                        "a watch_only stream cannot answer or cancel; resume without it",
+                    ));
                 }
                 Input::Cancel => drop(Box::pin(self.sessions.cancel(self.head.key)).await?),
                 Input::Answer { call_id, answer } => Box::pin(self.answer(call_id, answer, &mut stored)).await?,
@@ -221,7 +227,8 @@ impl Reader<'_> {
 
     async fn restate_open_calls(&mut self) -> Result<(), Refusal> {
         let mut stored = StoredStanding::new(self.following.head);
-        let seen = stored.catch_up(self.following.sessions).await?.waiting().filter(|(_, event)| event.sequence <= self.after);
+        let seen =
+            stored.catch_up(self.following.sessions).await?.waiting().filter(|(_, event)| event.sequence <= self.after);
         let restated: Vec<_> = seen.map(|(_, event)| Arc::new(Entry { sequence: 0, ..Entry::clone(event) })).collect();
         if !restated.is_empty() {
             let _ = self.events.send(Ok(restated)).await;

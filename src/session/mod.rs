@@ -243,7 +243,7 @@ impl Sessions {
         notices: Vec<Notice>,
     ) -> Result<Option<Arc<Live>>, Refusal> {
         let _exclusive = self.lock(head.session).await;
-        let tell_all = |live: &Live| notices.into_iter().for_each(|notice| drop(live.tell(notice, false)));
+        let tell_all = |live: &Live| notices.into_iter().for_each(|notice| _ = live.tell(notice, false));
         if let Some(live) = self.live(head.key) {
             tell_all(&live);
             return Ok(Some(live));
@@ -303,7 +303,8 @@ fn recover(claimed: &store::Claimed, reason: Takeover) -> driver::Work {
 
 fn join(head: RunHead, digest: &str) -> Result<RunHead, Refusal> {
     if head.request_digest != digest {
-        let message = format!("the run {:?} was started with another request; resume it, or choose a new run_id", head.run_id);
+        let message =
+            format!("the run {:?} was started with another request; resume it, or choose a new run_id", head.run_id);
         return Err(RefusalKind::AlreadyExists.because(message));
     }
     head.check_position(0)?;

@@ -42,7 +42,8 @@ impl Quota {
 
     pub fn take(&self, tenant: &Tenant) -> Result<Permit, Refusal> {
         let full = |owner: &str, limit: usize, setting: &str| {
-            Err(RefusalKind::ResourceExhausted.because(format!("{owner} has its {limit} {} ({setting}); try again later", self.what)))
+            Err(RefusalKind::ResourceExhausted
+                .because(format!("{owner} has its {limit} {} ({setting}); try again later", self.what)))
         };
         let limit = if *tenant == Tenant::default() { self.for_default_tenant } else { self.for_tenant };
         let mut used = self.used.lock();

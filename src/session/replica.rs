@@ -19,7 +19,12 @@ impl Sessions {
     }
 
     /// Waits for a hint that a run's journal has grown, but no longer than `interval`, since hints can be lost.
-    pub(super) async fn await_change(&self, run: RunKey, changes: &mut broadcast::Receiver<Change>, interval: Duration) {
+    pub(super) async fn await_change(
+        &self,
+        run: RunKey,
+        changes: &mut broadcast::Receiver<Change>,
+        interval: Duration,
+    ) {
         let _ = tokio::time::timeout(interval, hint(changes, Change::Journal(run))).await;
     }
 
@@ -46,7 +51,9 @@ impl Sessions {
             let _exclusive = self.lock(head.session).await;
             match self.live(run) {
                 Some(live) => drop(live.tell(notice, true)),
-                None => self.store().commit(store::Fence { run, epoch: head.epoch }, None, store::Then::Release).await?,
+                None => {
+                    self.store().commit(store::Fence { run, epoch: head.epoch }, None, store::Then::Release).await?
+                }
             }
         }
         Ok(())

@@ -11,6 +11,7 @@ mod history;
 mod inbox;
 mod journal;
 mod lease;
+mod payload;
 mod records;
 mod retention;
 mod runs;
@@ -30,6 +31,7 @@ use tokio_util::{
     task::TaskTracker,
 };
 
+pub use payload::{decode, encode};
 pub use records::*;
 use settings::Limits;
 pub use settings::Settings;

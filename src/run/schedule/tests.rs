@@ -58,7 +58,8 @@ fn random_graphs_never_stall_and_do_not_depend_on_finishing_order() {
         let mut random = fastrand::Rng::with_seed(seed);
         let members = random.usize(2..9);
         let mut pairs: Vec<_> = (0..members).map(|to| (random.usize(..=to).checked_sub(1), to)).collect();
-        pairs.extend((0..random.usize(..2 * members)).map(|_| (Some(random.usize(..members)), random.usize(..members))));
+        pairs
+            .extend((0..random.usize(..2 * members)).map(|_| (Some(random.usize(..members)), random.usize(..members))));
         let mut pairs: Vec<_> = pairs.into_iter().collect::<BTreeSet<_>>().into_iter().collect();
         random.shuffle(&mut pairs);
         let edges = pairs.into_iter().map(|(from, to)| match from {
@@ -68,20 +69,25 @@ fn random_graphs_never_stall_and_do_not_depend_on_finishing_order() {
         });
         let flow = flow(members, edges.collect());
         let route = |member: usize, iteration: u32| {
-            ["a", "b", "c"][fastrand::Rng::with_seed(seed * 1000 + member as u64 * 10 + u64::from(iteration)).usize(..3)]
+            ["a", "b", "c"]
+                [fastrand::Rng::with_seed(seed * 1000 + member as u64 * 10 + u64::from(iteration)).usize(..3)]
         };
         let first = simulate(&flow, route, &mut random);
         for _ in 0..6 {
             assert_eq!(simulate(&flow, route, &mut random), first, "seed {seed}: {flow:?}");
         }
-        cycles_that_ended += usize::from(first.is_some_and(|trace| trace.iter().any(|((_, iteration), _)| *iteration > 0)));
+        cycles_that_ended +=
+            usize::from(first.is_some_and(|trace| trace.iter().any(|((_, iteration), _)| *iteration > 0)));
     }
     assert!(cycles_that_ended > 200, "only {cycles_that_ended} graphs went round a cycle");
 }
 
 #[test]
 fn a_join_does_not_wait_for_unrelated_work() {
-    let flow = flow(4, vec![edge(None, 0, ""), edge(None, 1, ""), edge(None, 3, ""), edge(Some(0), 2, ""), edge(Some(1), 2, "")]);
+    let flow = flow(
+        4,
+        vec![edge(None, 0, ""), edge(None, 1, ""), edge(None, 3, ""), edge(Some(0), 2, ""), edge(Some(1), 2, "")],
+    );
     let mut schedule = Schedule::new(&flow);
     assert_eq!(schedule.ready(), [0, 1, 3]);
     [0, 1, 3].into_iter().for_each(|member| schedule.start(member));

@@ -1,0 +1,80 @@
+//! Collections: what a main agent was shown. The store says which one is current, and a cache saves reading it.
+
+use std::{sync::Arc, time::Duration};
+
+use moka::{policy::EvictionPolicy, sync::Cache};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    catalog::Resource,
+    store::{self, SessionKey, Spent, Store},
+    types::{Refusal, RefusalKind, new_id, shorten},
+};
+
+/// The serde form is the stored one.
+#[derive(Serialize, Deserialize)]
+pub struct Snapshot {
+    pub resources: Vec<Arc<Resource>>,
+    pub matching_skills: Vec<String>,
+}
+
+pub enum Collection {
+    Open(Arc<Snapshot>),
+    Spent(Spent),
+}
+
+pub struct Snapshots {
+    store: Store,
+    lifetime: Duration,
+    cache: Cache<String, Arc<Snapshot>>,
+}
+
+impl Snapshots {
+    pub fn new(store: Store, lifetime: Duration, capacity: usize) -> Self {
+        // The default policy may refuse a new entry, and the newest are the ones about to be used.
+        let cache = Cache::builder().eviction_policy(EvictionPolicy::lru());
+        // Large collections count as several, so that the capacity bounds memory too.
+        let cache = cache.weigher(|_, snapshot: &Arc<Snapshot>| 1 + snapshot.resources.len() as u32 / 200);
+        Self { store, lifetime, cache: cache.max_capacity(capacity as u64).time_to_live(lifetime).build() }
+    }
+
+    /// Makes this the session's collection, and gives its id.
+    pub async fn put(&self, session: SessionKey, snapshot: Snapshot) -> store::Result<String> {
+        let id = new_id("resources")[.."resources_".len() + 12].to_owned();
+        self.store.put_collection(session, &id, store::encode(&snapshot)?, self.lifetime).await?;
+        self.cache.insert(cache_key(session, &id), Arc::new(snapshot));
+        Ok(id)
+    }
+
+    pub async fn get(&self, session: SessionKey, id: &str) -> Result<Collection, Refusal> {
+        let head = self.store.collection(session).await?.filter(|head| head.id == id).ok_or_else(|| unknown(id))?;
+        if let Some(spent) = head.spent {
+            return Ok(Collection::Spent(spent));
+        }
+        if let Some(snapshot) = self.cache.get(&cache_key(session, id)) {
+            return Ok(Collection::Open(snapshot));
+        }
+        let payload = self.store.collection_payload(session, id).await?.ok_or_else(|| unknown(id))?;
+        Ok(Collection::Open(store::decode(&payload)?))
+    }
+
+    pub fn forget(&self, session: SessionKey, id: &str) {
+        self.cache.invalidate(&cache_key(session, id));
+    }
+
+    pub fn cached(&self) -> u64 {
+        self.cache.entry_count()
+    }
+}
+
+fn cache_key(session: SessionKey, id: &str) -> String {
+    format!("{session:?}{id}")
+}
+
+pub fn unknown(id: &str) -> Refusal {
+    RefusalKind::NotFound.because(format!(
+        "collection_id {:?} is not this session's current collection: it is unknown, replaced or expired; collect \
+         resources again, or pass an empty id to work offline",
+        shorten(id, 80)
+    ))
+}

@@ -1,0 +1,146 @@
+//! One `RunHandoff` stream.
+
+use std::{sync::Arc, time::Duration};
+
+use futures::{Stream, StreamExt, stream};
+use serde::de::IgnoredAny;
+use tokio::sync::mpsc;
+use tonic::{Status, Streaming};
+use tracing::Instrument;
+
+use super::{
+    Service, events,
+    start::{Order, Target},
+};
+use crate::{
+    journal::Answer,
+    proto::{self, run_handoff_request::Request},
+    session::{Events, Following, Input, Listener, Live},
+    store::RunHead,
+    types::{Refusal, RefusalKind, Tenant, shorten},
+};
+
+const FIRST_MESSAGE_WAIT: Duration = Duration::from_secs(30);
+const MAX_REASON_CHARS: usize = 4000;
+
+type Requests = Streaming<proto::RunHandoffRequest>;
+
+impl Service {
+    /// The work is a task of its own, so that a caller who hangs up or stops reading cannot leave it half done.
+    pub(super) fn open_stream(
+        &self,
+        tenant: Tenant,
+        requests: Requests,
+    ) -> Result<impl Stream<Item = Result<proto::RunHandoffResponse, Status>> + use<>, Refusal> {
+        let permit = self.sessions.admit_stream(&tenant)?;
+        let (sender, receiver) = mpsc::channel(1);
+        let service = self.clone();
+        let serve = async move {
+            if let Err(refusal) = service.serve_stream(tenant, requests, &sender).await {
+                let _ = sender.send(Err(refusal)).await;
+            }
+            drop(permit);
+        };
+        tokio::spawn(serve.in_current_span());
+
+        let heartbeat = self.heartbeat;
+        let batches = stream::unfold(receiver, move |mut receiver| async move {
+            let batch = match tokio::time::timeout(heartbeat, receiver.recv()).await {
+                Err(_silence) => vec![Ok(events::heartbeat())],
+                Ok(batch) => match batch? {
+                    Ok(entries) => entries.iter().filter_map(|entry| events::response(entry)).map(Ok).collect(),
+                    Err(refusal) => vec![Err(refusal.into())],
+                },
+            };
+            Some((stream::iter(batch), receiver))
+        });
+        Ok(batches.flatten())
+    }
+
+    async fn serve_stream(&self, tenant: Tenant, mut requests: Requests, events: &Events) -> Result<(), Refusal> {
+        let (listener, head, live, after) = Box::pin(self.first_request(tenant, &mut requests)).await?;
+        let inputs = requests.map(|request| read_input(request.map_err(unreadable)?));
+        Following { sessions: &self.sessions, listener: &listener, head: &head }
+            .follow(live, after, inputs, events)
+            .await
+    }
+
+    async fn first_request(
+        &self,
+        tenant: Tenant,
+        requests: &mut Requests,
+    ) -> Result<(Listener, RunHead, Option<Arc<Live>>, u64), Refusal> {
+        let first = tokio::time::timeout(FIRST_MESSAGE_WAIT, requests.message()).await.unwrap_or(Ok(None));
+        match first.map_err(unreadable)?.and_then(|first| first.request) {
+            Some(Request::Start(start)) => {
+                let listener = Listener::new(false);
+                let (head, live) = self.start(tenant, self.read_start(start)?, &listener).await?;
+                Ok((listener, head, live, 0))
+            }
+            Some(Request::Resume(resume)) => {
+                let session = self.existing_session(&tenant, &resume.session_id).await?;
+                let run_id = super::service::optional_id("run_id", &resume.run_id)?;
+                let head = self.sessions.resumable(session, run_id, resume.after_sequence).await?;
+                Ok((Listener::new(resume.watch_only), head, None, resume.after_sequence))
+            }
+            _ => Err(Refusal::invalid("request", "the first message must be start or resume, within 30 seconds")),
+        }
+    }
+
+    async fn start(
+        &self,
+        tenant: Tenant,
+        order: Order,
+        listener: &Listener,
+    ) -> Result<(RunHead, Option<Arc<Live>>), Refusal> {
+        let Order { session_id, may_be_known, target, task, mut start } = order;
+        let scope = self.open_session(tenant, session_id).await?;
+        if may_be_known && let Some(head) = self.sessions.known(scope.session, &start.run_id, &start.digest).await? {
+            return Ok((head, None));
+        }
+        let team = match target {
+            Target::Coordinator => None,
+            Target::Agent(name) => Some(self.delegation.agent(scope.session, &name).await?),
+            Target::Saved(blueprint) => {
+                Some(self.delegation.saved_team(&scope, &blueprint, &start.request.main_models).await?)
+            }
+        };
+        start.request.team = team.map(|mut team| {
+            team.blueprint.task = task.unwrap_or(team.blueprint.task);
+            Arc::new(team)
+        });
+        self.sessions.start(&scope, start, listener).await
+    }
+}
+
+fn read_input(message: proto::RunHandoffRequest) -> Result<Input, Refusal> {
+    match message.request {
+        Some(Request::ToolResult(proto::ToolResult { call_id, result_json, is_error })) => {
+            if let Err(error) = serde_json::from_str::<IgnoredAny>(&result_json) {
+                let message =
+                    format!("is not JSON ({error}); text needs quotes. The call is still open: resume to answer it");
+                return Err(Refusal::invalid("tool_result.result_json", message));
+            }
+            Ok(Input::Answer { call_id, answer: Answer::Result { json: result_json, is_error } })
+        }
+        Some(Request::Approval(proto::Approval { call_id, approved, reason })) => Ok(Input::Answer {
+            call_id,
+            answer: Answer::Decision { approved, reason: shorten(&reason, MAX_REASON_CHARS) },
+        }),
+        Some(Request::Cancel(_)) => Ok(Input::Cancel),
+        _ => Err(Refusal::invalid(
+            "request",
+            "a later message must be tool_result, approval or cancel; one stream follows one run",
+        )),
+    }
+}
+
+fn unreadable(status: Status) -> Refusal {
+    match status.code() {
+        tonic::Code::OutOfRange | tonic::Code::ResourceExhausted => {
+            RefusalKind::ResourceExhausted.because(format!("{} (HANDOFF_MAX_REQUEST)", status.message()))
+        }
+        tonic::Code::Internal => RefusalKind::InvalidArgument.because(status.message()),
+        _ => RefusalKind::Unavailable.because(format!("the request stream broke: {}", status.message())),
+    }
+}
