@@ -28,7 +28,7 @@ impl Provider {
     }
 
     fn read(variables: &Variables) -> Self {
-        let named = ["AGENTKIT_CLOUD_PROVIDER", "CLOUD_PROVIDER"].into_iter().find_map(|name| {
+        let named = ["AGENTKIT_CLOUD_PROVIDER", "CLOUD_PROVIDER"].map(|name| {
             match variables.text(name)?.to_ascii_lowercase().as_str() {
                 "volcengine" | "volces" | "vestack" => Some(Self::Volcengine),
                 "byteplus" => Some(Self::BytePlus),
@@ -38,7 +38,10 @@ impl Provider {
                 }
             }
         });
-        named.unwrap_or(Self::Volcengine)
+        if matches!(named, [Some(first), Some(second)] if first != second) {
+            variables.reject("AGENTKIT_CLOUD_PROVIDER", "it names another cloud than CLOUD_PROVIDER");
+        }
+        named[0].or(named[1]).unwrap_or(Self::Volcengine)
     }
 }
 

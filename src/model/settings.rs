@@ -88,7 +88,8 @@ impl Settings {
 }
 
 fn main_endpoint(variables: &Variables) -> EndpointSettings {
-    let is_byteplus = variables.text("CLOUD_PROVIDER").is_some_and(|cloud| cloud.eq_ignore_ascii_case("byteplus"));
+    let cloud = variables.first(&["AGENTKIT_CLOUD_PROVIDER", "CLOUD_PROVIDER"]);
+    let is_byteplus = cloud.is_some_and(|cloud| cloud.eq_ignore_ascii_case("byteplus"));
     let (cloud_base, cloud_model) = if is_byteplus { BYTEPLUS } else { VOLCENGINE };
     let cloud_url = completions_url(cloud_base).expect("the default is a URL");
     let provider = variables.text("MODEL_AGENT_PROVIDER").map_or("openai".to_owned(), |name| name.to_lowercase());
