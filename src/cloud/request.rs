@@ -21,6 +21,9 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 const MAX_ERROR_BYTES: usize = 64 << 10;
 const MAX_ERROR_CHARS: usize = 500;
+const HIDDEN: &str = "[hidden]";
+/// A shorter key is a placeholder, which could occur in any answer by chance.
+const MIN_KEY_BYTES: usize = 12;
 
 /// Which failures are tried again, and how many more times. Each includes the ones above it.
 #[derive(Clone, Copy, Debug)]
@@ -138,6 +141,17 @@ impl Response {
             None => Ok(body),
         }
     }
+
+    /// A successful answer can hold the errors of single items, and those can quote the key.
+    fn without(self, key: &SecretString) -> Self {
+        let key = key.expose_secret();
+        match str::from_utf8(&self.body) {
+            Ok(text) if key.len() >= MIN_KEY_BYTES && text.contains(key) => {
+                Self { body: text.replace(key, HIDDEN).into(), headers: self.headers }
+            }
+            _ => self,
+        }
+    }
 }
 
 fn error_in(body: &Value) -> Option<&Value> {
@@ -192,9 +206,13 @@ impl Cloud {
             Err(Error::caused_by(Cause::Interrupted, format!("{host} did not answer within {time}")))
         };
         let response = tokio::time::timeout(request.timeout, self.exchange(request, headers)).await;
-        response.unwrap_or_else(late).and_then(read).map_err(|error| {
+        let response = response.unwrap_or_else(late).map(|response| match &request.auth {
+            Auth::Key { key, .. } => response.without(key),
+            _ => response,
+        });
+        response.and_then(read).map_err(|error| {
             // Services quote what they were sent. Cutting comes second, since it could leave half a key.
-            let hide = |text: String, secret: &SecretString| text.replace(secret.expose_secret(), "[hidden]");
+            let hide = |text: String, secret: &SecretString| text.replace(secret.expose_secret(), HIDDEN);
             Error { message: shorten(&secrets.iter().fold(error.message, hide), MAX_ERROR_CHARS), ..error }
         })
     }
