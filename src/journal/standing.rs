@@ -11,7 +11,7 @@ use crate::types::{Tokens, Usage};
 
 #[derive(Default)]
 pub struct Standing {
-    pub(super) last_sequence: u64,
+    pub last_sequence: u64,
     pub(super) open: BTreeMap<String, OpenExecution>,
     pub(super) total: Tokens,
     usage: BTreeMap<String, Usage>,

@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// `None` for a step that listeners are not sent.
-pub fn response(entry: &Entry) -> Option<proto::RunHandoffResponse> {
+pub fn response(entry: &Entry, answered: bool) -> Option<proto::RunHandoffResponse> {
     let place = entry.place.as_deref();
     Some(proto::RunHandoffResponse {
         event: Some(event(entry)?),
@@ -19,6 +19,7 @@ pub fn response(entry: &Entry) -> Option<proto::RunHandoffResponse> {
         agent: place.map(|place| place.agent.clone()).unwrap_or_default(),
         node: place.map(|place| place.node.clone()).unwrap_or_default(),
         execution_id: place.map(|place| place.execution.clone()).unwrap_or_default(),
+        answered,
     })
 }
 

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     journal::Answer,
     proto::{self, run_handoff_request::Request},
-    session::{Events, Following, Input, Listener, Live},
+    session::{Batch, Events, Following, Input, Listener, Live},
     store::RunHead,
     types::{Refusal, RefusalKind, Tenant, shorten},
 };
@@ -48,7 +48,11 @@ impl Service {
             let batch = match tokio::time::timeout(heartbeat, receiver.recv()).await {
                 Err(_silence) => vec![Ok(events::heartbeat())],
                 Ok(batch) => match batch? {
-                    Ok(entries) => entries.iter().filter_map(|entry| events::response(entry)).map(Ok).collect(),
+                    Ok(Batch { entries, answered }) => entries
+                        .iter()
+                        .filter_map(|entry| events::response(entry, answered.contains(&entry.sequence)))
+                        .map(Ok)
+                        .collect(),
                     Err(refusal) => vec![Err(refusal.into())],
                 },
             };

@@ -30,7 +30,13 @@ pub enum Input {
     Cancel,
 }
 
-pub type Events = mpsc::Sender<Result<Vec<Arc<Entry>>, Refusal>>;
+pub type Events = mpsc::Sender<Result<Batch, Refusal>>;
+
+pub struct Batch {
+    pub entries: Vec<Arc<Entry>>,
+    /// The sequences of the questions among them that were closed before the listener joined.
+    pub answered: Vec<u64>,
+}
 
 pub struct Listener {
     id: u64,
@@ -88,7 +94,9 @@ impl Following<'_> {
         inputs: impl Stream<Item = Result<Input, Refusal>> + Unpin,
         events: &Events,
     ) -> Result<(), Refusal> {
-        let mut reader = Reader { following: self, events, after, pages: Pages::new(self.head.key), suspension: None };
+        let pages = Pages::new(self.head.key);
+        let mut reader =
+            Reader { following: self, events, after, pages, suspension: None, joined_at: 0, open: Vec::new() };
         let result = tokio::select! {
             biased;
             () = events.closed() => Ok(()),
@@ -199,15 +207,20 @@ struct Reader<'a> {
     pages: Pages,
     /// It ends a stream, so it is held back until it is known that nothing follows.
     suspension: Option<Arc<Entry>>,
+    /// The run's last sequence when this listener joined it, and those of the questions that were open then.
+    joined_at: u64,
+    open: Vec<u64>,
 }
 
 impl Reader<'_> {
     const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
     async fn read(&mut self, mut live: Option<Arc<Live>>) -> Result<(), Refusal> {
-        let Following { sessions, listener, head } = *self.following;
-        if self.after > 0 && !head.state.is_final() && !listener.is_watching() {
-            Box::pin(self.restate_open_calls()).await?;
+        let Following { sessions, head, .. } = *self.following;
+        if head.state.is_final() {
+            self.joined_at = u64::MAX;
+        } else if live.is_none() {
+            Box::pin(self.join()).await?;
         }
         loop {
             match live.take().or_else(|| sessions.live(head.key)) {
@@ -220,18 +233,21 @@ impl Reader<'_> {
             }
         }
         if let Some(suspension) = self.suspension.take() {
-            let _ = self.events.send(Ok(vec![suspension])).await;
+            let _ = self.events.send(Ok(Batch { entries: vec![suspension], answered: Vec::new() })).await;
         }
         Ok(())
     }
 
-    async fn restate_open_calls(&mut self) -> Result<(), Refusal> {
+    /// Learns which questions are open, and restates those that the caller has already been sent.
+    async fn join(&mut self) -> Result<(), Refusal> {
         let mut stored = StoredStanding::new(self.following.head);
-        let seen =
-            stored.catch_up(self.following.sessions).await?.waiting().filter(|(_, event)| event.sequence <= self.after);
+        let standing = stored.catch_up(self.following.sessions).await?;
+        self.joined_at = standing.last_sequence;
+        self.open = standing.waiting().map(|(_, event)| event.sequence).collect();
+        let seen = standing.waiting().filter(|(_, event)| event.sequence <= self.after);
         let restated: Vec<_> = seen.map(|(_, event)| Arc::new(Entry { sequence: 0, ..Entry::clone(event) })).collect();
-        if !restated.is_empty() {
-            let _ = self.events.send(Ok(restated)).await;
+        if !restated.is_empty() && !self.following.listener.is_watching() {
+            let _ = self.events.send(Ok(Batch { entries: restated, answered: Vec::new() })).await;
         }
         Ok(())
     }
@@ -322,8 +338,14 @@ impl Reader<'_> {
         self.after = last.sequence;
         self.suspension = is_suspension(last).then(|| last.clone());
         entries.retain(|entry| !is_suspension(entry));
+        let answered = entries
+            .iter()
+            .filter(|entry| matches!(entry.fact, Fact::ToolCall { client: true, .. } | Fact::ApprovalRequest(_)))
+            .map(|question| question.sequence)
+            .filter(|sequence| *sequence <= self.joined_at && !self.open.contains(sequence))
+            .collect();
         // A caller who has gone is noticed in `follow`.
-        let _ = self.events.send(Ok(entries)).await;
+        let _ = self.events.send(Ok(Batch { entries, answered })).await;
     }
 }
 

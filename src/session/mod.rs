@@ -25,7 +25,7 @@ use crate::{
     store::{self, Begun, Holder, NewFile, NewRun, RunHead, RunKey, SessionKey, Store},
     types::{FailureCode, Refusal, RefusalKind, RunState, Tenant, Variables},
 };
-pub use listener::{Events, Following, Input, Listener};
+pub use listener::{Batch, Events, Following, Input, Listener};
 pub use live::Live;
 use live::Notice;
 pub use quota::Permit;
