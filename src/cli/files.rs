@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{Outcome, terminal};
 use crate::{
     blueprint::{self, Blueprint, Limits, SavedTeams},
-    types::{Problem, decode_text},
+    types::{Problem, decode_text, shorten},
 };
 
 const LARGEST_TEXT: ByteSize = ByteSize::mib(16);
@@ -37,15 +37,26 @@ fn is_json(path: &Path) -> bool {
 }
 
 pub fn read_teams(path: &Path, limits: &Limits) -> Outcome<SavedTeams> {
-    let text = read_text(path)?;
-    let document: Value = match is_json(path) {
-        _ if text.trim().is_empty() => Err("is empty".to_owned()),
-        true => serde_json::from_str(&text).map_err(|error| format!("is not valid JSON: {error}")),
-        false => serde_saphyr::from_str_with_options(&text, yaml_options())
-            .map_err(|error| format!("is not valid YAML: {error}")),
-    }
-    .map_err(|fault| format!("{} {fault}", path.display()))?;
+    let document = parse(&read_text(path)?, is_json(path)).map_err(|fault| format!("{} {fault}", path.display()))?;
     blueprint::read_saved(&document, limits).map_err(|problems| describe(path, &problems))
+}
+
+fn parse(text: &str, is_json: bool) -> Outcome<Value> {
+    // The line shows what the parser's words may not: a comment, a code fence, a space that is not one.
+    let quoted = |number: usize| {
+        let line = text.lines().nth(number.saturating_sub(1));
+        line.map_or_else(String::new, |line| format!(", in {:?}", shorten(line.trim_matches(' '), 80)))
+    };
+    if text.trim().is_empty() {
+        Err("is empty".to_owned())
+    } else if is_json {
+        serde_json::from_str(text).map_err(|error| format!("is not valid JSON: {error}{}", quoted(error.line())))
+    } else {
+        serde_saphyr::from_str_with_options(text, yaml_options()).map_err(|error| {
+            let line = error.location().map_or_else(String::new, |place| quoted(place.line() as usize));
+            format!("is not valid YAML: {error}{line}")
+        })
+    }
 }
 
 /// Shows the warnings, and fails with the problems, of some of a file's blueprints.

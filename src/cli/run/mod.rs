@@ -5,6 +5,7 @@ mod downloads;
 mod follow;
 mod json;
 mod progress;
+mod row;
 mod screen;
 mod tree;
 

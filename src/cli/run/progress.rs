@@ -9,7 +9,8 @@ use console::Term;
 
 use super::{
     screen::Screen,
-    tree::{Tree, seconds, state_name, tokens},
+    row::{seconds, state_name, tokens},
+    tree::Tree,
 };
 use crate::{
     blueprint::Blueprint,

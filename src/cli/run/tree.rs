@@ -6,22 +6,19 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
-use console::{Alignment, Style, measure_text_width, pad_str, truncate_str};
+use console::{measure_text_width, truncate_str};
 
+use super::row::{Row, State, dim};
 use crate::{
     blueprint::{Blueprint, NodeKind},
     cli::{
         outline::outline,
-        terminal::{inert, one_line},
+        terminal::inert,
     },
     proto::{NodeState, RunHandoffResponse, run_handoff_response::Event},
-    types::shorten,
 };
 
-const SPINNER: [&str; 10] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏"];
 const TEXT_ROWS: usize = 5;
-/// Enough of a node's text to fill those rows on a wide terminal.
-const KEPT_BYTES: usize = 4096;
 /// Among nodes that write at once, the view stays with one until it falls silent for this long.
 const TURN: Duration = Duration::from_secs(1);
 /// The time and the tokens.
@@ -35,34 +32,6 @@ pub struct Tree {
     /// The row whose text is shown, and when it last wrote.
     speaker: Option<(usize, Instant)>,
     events: u64,
-}
-
-#[derive(Default)]
-struct Row {
-    stem: String,
-    id: String,
-    /// The type of a container, and empty for an LLM node.
-    container: &'static str,
-    state: State,
-    starts: u32,
-    spent: Duration,
-    tokens: u64,
-    /// The calls that have no result yet: the id, and what to show.
-    calls: Vec<(String, String)>,
-    remark: String,
-    text: String,
-    is_reasoning: bool,
-    /// The count of events when it last started or finished.
-    changed: u64,
-}
-
-#[derive(Clone, Copy, Default)]
-enum State {
-    #[default]
-    Waiting,
-    /// By this machine's clock and by the server's.
-    Running(Instant, Option<SystemTime>),
-    Ended(NodeState),
 }
 
 impl Tree {
@@ -79,7 +48,7 @@ impl Tree {
 
     fn position(&mut self, agent: &str, node: &str) -> usize {
         *self.positions.entry((agent.to_owned(), node.to_owned())).or_insert_with(|| {
-            self.rows.push(Row { id: one_line(node), ..Row::default() });
+            self.rows.push(Row::new(node));
             self.rows.len() - 1
         })
     }
@@ -159,110 +128,6 @@ impl Tree {
     }
 }
 
-impl Row {
-    fn is_running(&self) -> bool {
-        matches!(self.state, State::Running(..))
-    }
-
-    fn observe(&mut self, event: &Event, time: Option<SystemTime>, events: u64) {
-        match event {
-            Event::NodeStarted(_) => {
-                (self.state, self.changed) = (State::Running(Instant::now(), time), events);
-                self.starts += 1;
-                self.text.clear();
-                self.remark.clear();
-            }
-            Event::TextDelta(delta) => self.write(&delta.text, false),
-            Event::ReasoningDelta(delta) => self.write(&delta.text, true),
-            Event::NodeRetrying(retry) => {
-                self.text.clear();
-                self.remark = remark(&format!("retrying: {}", retry.reason));
-            }
-            Event::ToolCall(call) => self.note_call(&call.call_id, &call.name),
-            Event::ApprovalRequest(call) => self.note_call(&call.call_id, &format!("{} (needs approval)", call.name)),
-            Event::ToolResult(result) => {
-                self.calls.retain(|(id, _)| *id != result.call_id);
-                self.text.push('\n');
-            }
-            // A node that a later round passes over keeps what it did before.
-            Event::NodeFinished(finished) if finished.state() == NodeState::Skipped && self.starts > 0 => {}
-            Event::NodeFinished(finished) => {
-                if let State::Running(since, began) = self.state {
-                    let measured = time.zip(began).and_then(|(ended, began)| ended.duration_since(began).ok());
-                    self.spent = self.spent.saturating_add(measured.unwrap_or_else(|| since.elapsed()));
-                }
-                let used = finished.usage.iter().flat_map(|usage| [usage.input_tokens, usage.output_tokens]);
-                self.tokens = used.fold(self.tokens, u64::saturating_add);
-                (self.state, self.changed) = (State::Ended(finished.state()), events);
-                self.calls.clear();
-                self.remark = match (finished.state(), &finished.error) {
-                    (NodeState::Completed, _) => String::new(),
-                    (NodeState::Failed, Some(error)) if self.container.is_empty() => remark(&error.message),
-                    (state, _) => state_name(state).to_owned(),
-                };
-            }
-            _ => {}
-        }
-    }
-
-    fn note_call(&mut self, call_id: &str, shown: &str) {
-        self.calls.retain(|(id, _)| id != call_id);
-        self.calls.push((call_id.to_owned(), remark(shown)));
-        self.remark.clear();
-    }
-
-    fn write(&mut self, text: &str, is_reasoning: bool) {
-        if std::mem::replace(&mut self.is_reasoning, is_reasoning) != is_reasoning {
-            self.text.clear();
-        }
-        self.remark.clear();
-        self.text.push_str(text);
-        if self.text.len() > 2 * KEPT_BYTES {
-            self.text.drain(..self.text.floor_char_boundary(self.text.len() - KEPT_BYTES));
-        }
-    }
-
-    fn label(&self, live: bool) -> String {
-        let plain = Style::new().for_stderr();
-        let mark = match self.state {
-            State::Waiting => plain.dim().apply_to("○"),
-            State::Running(since, _) if live => {
-                plain.cyan().apply_to(SPINNER[since.elapsed().subsec_millis() as usize / 100])
-            }
-            State::Running(..) => plain.yellow().apply_to("?"),
-            State::Ended(NodeState::Completed) => plain.green().apply_to("✓"),
-            State::Ended(NodeState::Failed) => plain.red().apply_to("✗"),
-            State::Ended(NodeState::Cancelled) => plain.yellow().apply_to("■"),
-            State::Ended(_) => plain.dim().apply_to("–"),
-        };
-        let container = if self.container.is_empty() { String::new() } else { dim(&format!(" {}", self.container)) };
-        format!("{}{mark} {}{container}", dim(&self.stem), self.id)
-    }
-
-    fn line(&self, label_width: usize, widest: usize, live: bool) -> String {
-        let label = self.label(live);
-        let label = pad_str(&label, label_width, Alignment::Left, (widest > label_width).then_some("…"));
-        let time = match self.state {
-            State::Running(since, _) => seconds(self.spent.saturating_add(since.elapsed())),
-            _ if self.starts == 0 => String::new(),
-            _ => seconds(self.spent),
-        };
-        let tokens = if self.tokens == 0 { String::new() } else { format!("{} tok", tokens(self.tokens)) };
-        let rounds = (self.starts > 1).then(|| format!("×{}", self.starts));
-        let calls = self.calls.iter().map(|(_, shown)| format!("→ {shown}"));
-        let remarks: Vec<_> = rounds.into_iter().chain(calls).chain([self.remark.clone()]).collect();
-        format!("{label} {time:>7} {tokens:>10}  {}", remarks.join("  ")).trim_end().to_owned()
-    }
-}
-
-fn remark(text: &str) -> String {
-    one_line(&shorten(text, 300))
-}
-
-fn dim(text: &str) -> String {
-    Style::new().for_stderr().dim().apply_to(text).to_string()
-}
-
 /// The lines that are not blank, broken at spaces where that is possible.
 fn wrap(text: &str, width: usize) -> Vec<String> {
     let mut lines = Vec::new();
@@ -284,27 +149,44 @@ fn wrap(text: &str, width: usize) -> Vec<String> {
     lines
 }
 
-pub fn state_name(state: NodeState) -> &'static str {
-    match state {
-        NodeState::Completed => "completed",
-        NodeState::Failed => "failed",
-        NodeState::Cancelled => "cancelled",
-        NodeState::Skipped => "skipped",
-        NodeState::Unspecified => "ended",
-    }
-}
 
-pub fn seconds(time: Duration) -> String {
-    match time.as_secs() {
-        0..60 => format!("{:.1}s", time.as_secs_f64()),
-        seconds => format!("{}m{:02}s", seconds / 60, seconds % 60),
-    }
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        blueprint::tests::random,
+        proto::{NodeFinished, NodeStarted, TextDelta, Usage},
+    };
 
-pub fn tokens(count: u64) -> String {
-    match count {
-        0..10_000 => count.to_string(),
-        10_000..1_000_000 => format!("{:.1}k", count as f64 / 1e3),
-        _ => format!("{:.2}M", count as f64 / 1e6),
+    #[test]
+    fn a_frame_fits_any_terminal_and_keeps_the_node_at_work() {
+        let team = random::blueprints(50).max_by_key(|team| team.nodes.len()).unwrap();
+        let mut tree = Tree::default();
+        tree.add_team(&team);
+        let ids: Vec<_> = tree.rows.iter().map(|row| row.id.clone()).collect();
+        let (last, earlier) = ids.split_last().unwrap();
+        let mut send = |node: &String, event| {
+            let (agent, node) = (team.name.clone(), node.clone());
+            tree.observe(&RunHandoffResponse { agent, node, event: Some(event), ..Default::default() });
+        };
+        send(last, Event::NodeStarted(NodeStarted::default()));
+        for id in earlier {
+            let usage = Some(Usage { input_tokens: 12_000, output_tokens: 345, ..Default::default() });
+            send(id, Event::NodeStarted(NodeStarted::default()));
+            send(id, Event::NodeFinished(NodeFinished { state: NodeState::Completed.into(), usage, ..Default::default() }));
+        }
+        for _ in 0..500 {
+            send(last, Event::TextDelta(TextDelta { text: "宽字符 and\twords \u{1b}]0;x\u{7}\r".to_owned() }));
+        }
+
+        for (height, width) in (1..12).flat_map(|height| [1, 2, 3, 9, 30, 200].map(|width| (height, width))) {
+            let frame = tree.frame(height, width, "the footer");
+            assert!(frame.len() <= height, "{frame:#?}");
+            assert!(frame.iter().all(|line| measure_text_width(line) <= width), "{frame:#?}");
+            assert!(frame.iter().all(|line| !console::strip_ansi_codes(line).contains(char::is_control)));
+        }
+        let frame = console::strip_ansi_codes(&tree.frame(8, 200, "").join("\n")).into_owned();
+        let expected = [&format!(" {last} "), "12.3k tok", &format!("… and {} ended", ids.len() - 3), "\\u{1b}]0;x"];
+        assert!(expected.iter().all(|part| frame.contains(part)), "{frame}");
     }
 }

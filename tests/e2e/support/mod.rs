@@ -26,6 +26,7 @@ pub mod postgres;
 pub mod proxy;
 pub mod server;
 pub mod teams;
+pub mod terminal;
 
 use std::time::Duration;
 

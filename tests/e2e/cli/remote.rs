@@ -1,0 +1,50 @@
+use super::*;
+use crate::support::{proxy::Proxy, server::closed_address};
+
+#[tokio::test]
+async fn approvals_go_to_a_server_in_the_request() {
+    let model = Model::script([load_skill(), Reply::text("I could not.")]).await;
+    let server = with_skill(setup(&model)).start().await;
+    let url = format!("http://{}/", server.address);
+    let client = with_skill(Server::setup());
+
+    let output = client.cli(["run", "Go", "--blueprint", "noter.yaml", "--server", &url, "--require-approval", "load_skill"]).await;
+    assert_eq!(output.answer(), "I could not.\n");
+    assert!(model.request(1).mentions("there is no terminal"));
+    assert!(!client.path("store.db").exists());
+}
+
+#[tokio::test]
+async fn a_server_that_is_not_there_fails_at_once() {
+    let address = closed_address().to_string();
+    Server::setup().cli(["run", "Go", "--server", &address]).await.assert_fails(&["cannot connect to", &address]);
+}
+
+#[tokio::test]
+async fn a_run_outlives_its_server_with_no_event_repeated() {
+    let model = Model::script([Reply::text("Not a fault."), Reply::hang(), Reply::text("Glad to help.")]).await;
+    let setup = setup(&model).file("team.yaml", SUPPORT_TEAM).env("HANDOFF_LEASE_TIME", "1s");
+    let (mut first, second) = (setup.clone().start().await, setup.clone().start().await);
+    let proxy = Proxy::start(&[&first.address, &second.address]).await;
+    let command = Background::start(&setup, &["run", "Go", "--blueprint", "team.yaml", "--json", "--server", &proxy.address]);
+    model.wait_for(2).await;
+    first.kill();
+
+    let output = command.finish().await;
+    assert!(output.stderr.contains("trying to resume"), "{output:#?}");
+    let events = output.events();
+    assert_eq!(events.last().unwrap()["runFinished"]["output"], "Glad to help.");
+    let sequences = events.iter().map(|event| event["sequence"].as_str().unwrap().parse::<u64>().unwrap());
+    assert!(sequences.is_sorted_by(|earlier, later| earlier < later));
+    assert_eq!(model.count(), 3);
+}
+
+#[tokio::test]
+async fn resuming_is_given_up_in_the_end() {
+    let model = Model::script([Reply::hang()]).await;
+    let mut server = setup(&model).env("HANDOFF_RECONNECT_TIMEOUT", "300ms").start().await;
+    let command = Background::start(&server.setup, &["run", "Go", "--session", "talk", "--server", &server.address]);
+    model.wait_for(1).await;
+    server.kill();
+    command.finish().await.assert_fails(&["in session talk", "HANDOFF_RECONNECT_TIMEOUT"]);
+}
