@@ -10,9 +10,9 @@ use super::{Outcome, settings::Values};
 #[derive(Parser)]
 #[command(name = "handoff", version, after_help = PRECEDENCE)]
 pub struct Arguments {
-    /// A YAML file whose nested keys spell variables
+    /// A YAML file whose nested keys spell variables [HANDOFF_CONFIG]
     #[arg(long, global = true, value_name = "FILE", help_heading = "Settings")]
-    pub config: Option<PathBuf>,
+    pub config: Option<String>,
     #[command(subcommand)]
     pub command: Command,
 }

@@ -10,11 +10,14 @@ mod run;
 mod settings;
 mod terminal;
 
-use std::process::ExitCode;
+use std::{process::ExitCode, time::Duration};
 
 use clap::Parser;
 
-use crate::app::{self, Extensions};
+use crate::{
+    app::{self, Extensions},
+    types::Variables,
+};
 use arguments::{Arguments, Command};
 
 /// An error has one line for each problem.
@@ -28,12 +31,13 @@ pub fn main(extensions: Extensions) -> ExitCode {
 }
 
 fn execute(Arguments { config, command }: Arguments, extensions: Extensions) -> Outcome<ExitCode> {
-    let mut values = settings::gather(config.as_deref())?;
-    values.extend(command.variables()?);
+    let mut flags = command.variables()?;
+    flags.extend(config.map(|path| ("HANDOFF_CONFIG".to_owned(), path)));
+    let values = settings::gather(flags)?;
     let runtime = tokio::runtime::Runtime::new().map_err(|error| format!("cannot start threads: {error}"))?;
     let outcome = runtime.block_on(async {
         match command {
-            Command::Serve(_) => app::serve(crate::types::Variables::new(values), extensions).await?,
+            Command::Serve(_) => app::serve(Variables::new(values), extensions).await?,
             Command::Run(run) => return run::run(run, values, extensions).await,
             Command::Check(check) => check::check(&check, values)?,
             Command::Resources(resources) => resources::list(resources, values, extensions).await?,
@@ -41,6 +45,6 @@ fn execute(Arguments { config, command }: Arguments, extensions: Extensions) -> 
         Ok(ExitCode::SUCCESS)
     });
     // Blocking work that was abandoned, such as indexing a folder, must not hold up the exit for long.
-    runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+    runtime.shutdown_timeout(Duration::from_secs(1));
     outcome
 }

@@ -10,16 +10,18 @@ use crate::types::Variables;
 
 pub type Values = BTreeMap<String, String>;
 
-pub fn gather(config: Option<&Path>) -> Outcome<Values> {
-    let mut values = config.map(read_config).transpose()?.unwrap_or_default();
+/// `flags` beat the environment, which beats `.env`, which beats the file that any of those names.
+pub fn gather(flags: Values) -> Outcome<Values> {
     // A folder of this name is a Python environment.
     let dotenv = Path::new(".env");
-    if dotenv.exists() && !dotenv.is_dir() {
-        values.extend(read_dotenv(dotenv)?);
-    }
-    let as_text =
-        |(name, value): (std::ffi::OsString, std::ffi::OsString)| name.into_string().ok().zip(value.into_string().ok());
-    values.extend(std::env::vars_os().filter_map(as_text));
+    let mut stronger = if dotenv.exists() && !dotenv.is_dir() { read_dotenv(dotenv)? } else { Values::new() };
+    stronger
+        .extend(std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())));
+    stronger.extend(flags);
+
+    let config = stronger.get("HANDOFF_CONFIG").filter(|path| !path.is_empty());
+    let mut values = config.map(|path| read_config(Path::new(path))).transpose()?.unwrap_or_default();
+    values.extend(stronger);
     Ok(values)
 }
 

@@ -18,7 +18,8 @@ fn cases() -> Vec<Value> {
 }
 
 async fn call(server: &Server, session_id: &str, name: &str, arguments: &Value) -> (CallToolResponse, Value) {
-    let request = CallToolRequest { session_id: session_id.into(), name: name.into(), arguments_json: arguments.to_string() };
+    let request =
+        CallToolRequest { session_id: session_id.into(), name: name.into(), arguments_json: arguments.to_string() };
     let response = server.client().call_tool(request).await.unwrap().into_inner();
     let result = serde_json::from_str(&response.result_json).unwrap();
     (response, result)
@@ -36,7 +37,9 @@ async fn verdict(server: &Server, case: &Value) -> (&'static str, Value) {
     let verdict = match (results, response.handoff_to.is_empty()) {
         (None, _) => "request_rejected",
         (Some(_), true) => "target_failed",
-        (Some(results), false) if results.iter().any(|agent| agent["status"] == "failed") => "accepted_with_failed_sibling",
+        (Some(results), false) if results.iter().any(|agent| agent["status"] == "failed") => {
+            "accepted_with_failed_sibling"
+        }
         (Some(_), false) => "accepted",
     };
 
@@ -95,7 +98,10 @@ async fn a_typed_request_gets_every_problem_with_its_path() {
     let server = Server::with_model(&model).await;
     let kindless = Node { id: "odd".into(), ..Default::default() };
     let wrong_policy = parallel("all", ["odd", "a b"]).with_parallel(|parallel| parallel.on_failure = 9);
-    let agents = vec![team([wrong_policy, kindless, llm("a b", "")]), AgentBlueprint { name: "bare".into(), ..Default::default() }];
+    let agents = vec![
+        team([wrong_policy, kindless, llm("a b", "")]),
+        AgentBlueprint { name: "bare".into(), ..Default::default() },
+    ];
     let request = CreateAgentsRequest { agents, handoff_to: "teem".into(), ..Default::default() };
 
     let status = server.client().create_agents(request).await.unwrap_err();

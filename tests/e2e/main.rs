@@ -1,4 +1,6 @@
 //! Tests of the real binary over gRPC, with loopback servers for everything outside it.
 #![allow(clippy::unwrap_used)]
 
+mod cli;
+mod conformance;
 mod support;

@@ -8,8 +8,8 @@ use std::{
 use console::Term;
 
 use super::{
-    screen::Screen,
     row::{seconds, state_name, tokens},
+    screen::Screen,
     tree::Tree,
 };
 use crate::{

@@ -11,10 +11,7 @@ use console::{measure_text_width, truncate_str};
 use super::row::{Row, State, dim};
 use crate::{
     blueprint::{Blueprint, NodeKind},
-    cli::{
-        outline::outline,
-        terminal::inert,
-    },
+    cli::{outline::outline, terminal::inert},
     proto::{NodeState, RunHandoffResponse, run_handoff_response::Event},
 };
 
@@ -149,7 +146,6 @@ fn wrap(text: &str, width: usize) -> Vec<String> {
     lines
 }
 
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -173,7 +169,10 @@ mod tests {
         for id in earlier {
             let usage = Some(Usage { input_tokens: 12_000, output_tokens: 345, ..Default::default() });
             send(id, Event::NodeStarted(NodeStarted::default()));
-            send(id, Event::NodeFinished(NodeFinished { state: NodeState::Completed.into(), usage, ..Default::default() }));
+            send(
+                id,
+                Event::NodeFinished(NodeFinished { state: NodeState::Completed.into(), usage, ..Default::default() }),
+            );
         }
         for _ in 0..500 {
             send(last, Event::TextDelta(TextDelta { text: "宽字符 and\twords \u{1b}]0;x\u{7}\r".to_owned() }));

@@ -39,7 +39,8 @@ async fn a_team_has_one_shape_however_it_was_saved() {
 
 #[tokio::test]
 async fn yaml_words_stay_words() {
-    let output = check("team.yaml", SUPPORT_TEAM.replace("route: bug", "route: [yes, no, 007]").replace("reply", "off")).await;
+    let output =
+        check("team.yaml", SUPPORT_TEAM.replace("route: bug", "route: [yes, no, 007]").replace("reply", "off")).await;
     assert!(output.answer().contains("triage → fix  [yes, no, 007]\n│    triage → off"), "{output:#?}");
 }
 

@@ -19,7 +19,8 @@ use crate::support::{
 };
 
 const SUPPORT_TEAM: &str = include_str!("../../data/blueprints/support.yaml");
-const SOLO: &str = "name: solo\ntask: The saved task.\nroot_node: a\nnodes: [{id: a, type: llm, instruction: Answer.}]\n";
+const SOLO: &str =
+    "name: solo\ntask: The saved task.\nroot_node: a\nnodes: [{id: a, type: llm, instruction: Answer.}]\n";
 
 /// With `solo.yaml` in its folder.
 fn setup(model: &Model) -> Setup {

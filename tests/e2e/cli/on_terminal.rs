@@ -50,7 +50,8 @@ async fn approvals_are_asked_and_what_was_typed_ahead_answers_none() {
 async fn ctrl_c_at_a_question_cancels_the_run() {
     let model = Model::script([load_skill()]).await;
     let setup = with_skill(setup(&model));
-    let mut terminal = Terminal::open(&setup, &["run", "Go", "--blueprint", "noter.yaml", "--require-approval", "load_skill"]);
+    let mut terminal =
+        Terminal::open(&setup, &["run", "Go", "--blueprint", "noter.yaml", "--require-approval", "load_skill"]);
     terminal.expect("Allow it?").await;
     terminal.type_in("\u{3}").await;
     terminal.expect("the run was cancelled").await;

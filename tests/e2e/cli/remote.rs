@@ -8,7 +8,9 @@ async fn approvals_go_to_a_server_in_the_request() {
     let url = format!("http://{}/", server.address);
     let client = with_skill(Server::setup());
 
-    let output = client.cli(["run", "Go", "--blueprint", "noter.yaml", "--server", &url, "--require-approval", "load_skill"]).await;
+    let output = client
+        .cli(["run", "Go", "--blueprint", "noter.yaml", "--server", &url, "--require-approval", "load_skill"])
+        .await;
     assert_eq!(output.answer(), "I could not.\n");
     assert!(model.request(1).mentions("there is no terminal"));
     assert!(!client.path("store.db").exists());
@@ -26,7 +28,8 @@ async fn a_run_outlives_its_server_with_no_event_repeated() {
     let setup = setup(&model).file("team.yaml", SUPPORT_TEAM).env("HANDOFF_LEASE_TIME", "1s");
     let (mut first, second) = (setup.clone().start().await, setup.clone().start().await);
     let proxy = Proxy::start(&[&first.address, &second.address]).await;
-    let command = Background::start(&setup, &["run", "Go", "--blueprint", "team.yaml", "--json", "--server", &proxy.address]);
+    let command =
+        Background::start(&setup, &["run", "Go", "--blueprint", "team.yaml", "--json", "--server", &proxy.address]);
     model.wait_for(2).await;
     first.kill();
 

@@ -69,7 +69,8 @@ async fn the_coordinators_team_is_saved_and_runs_again() {
 
 #[tokio::test]
 async fn attachments_go_in_and_new_files_come_out_beside_old_ones() {
-    let code = "def shout() -> str:\n    open('loud.txt', 'w').write(open('quiet.txt').read().upper())\n    return 'ok'\n";
+    let code =
+        "def shout() -> str:\n    open('loud.txt', 'w').write(open('quiet.txt').read().upper())\n    return 'ok'\n";
     let tool = json!({"name": "shout", "description": "Shouts.", "code": code});
     let node = json!({"id": "a", "type": "llm", "instruction": "Shout.", "python_tools": [tool]});
     let model = Model::script([Reply::call("shout", "{}"), Reply::text("Done.")]).await;

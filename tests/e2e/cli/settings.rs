@@ -2,7 +2,8 @@ use super::*;
 
 /// The depth limit in force, which `check` names when it refuses a team five containers deep.
 async fn depth(setup: &Setup, flags: &[&str]) -> char {
-    let link = |level| json!({"id": format!("n{level}"), "type": "sequential", "children": [format!("n{}", level + 1)]});
+    let link =
+        |level| json!({"id": format!("n{level}"), "type": "sequential", "children": [format!("n{}", level + 1)]});
     let nodes: Value = (0..5).map(link).chain([json!({"id": "n5", "type": "llm", "instruction": ""})]).collect();
     let setup = setup.clone().file("deep.json", json!({"name": "deep", "root_node": "n0", "nodes": nodes}).to_string());
     let output = setup.cli([&["check", "deep.json", "--config", "config.yaml"], flags].concat()).await;
