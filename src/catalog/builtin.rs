@@ -25,6 +25,8 @@ pub struct Settings {
 impl Settings {
     pub fn read(variables: &Variables, cloud: &Cloud) -> Self {
         let mut offers = tools::cloud::offers(variables, cloud);
+        let local = [("web_fetch", tools::web_fetch::tool(variables)), ("ppt_generate", tools::slides::tool())];
+        offers.extend(local.map(|(name, tool)| Offer { name, tool: Ok(tool), needs: Default::default() }));
         offers.sort_by_key(|offer| offer.name);
         Self { offers }
     }

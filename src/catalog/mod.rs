@@ -3,6 +3,8 @@
 mod agentkit_kb;
 mod builtin;
 mod collect;
+mod local_kb;
+mod mcp;
 mod mount;
 mod rank;
 mod resource;
@@ -38,6 +40,8 @@ pub struct Settings {
     builtin: builtin::Settings,
     skills: skills::Settings,
     library: skill::Settings,
+    local_kb: local_kb::Settings,
+    mcp: mcp::Settings,
     source_timeout: Duration,
     open_timeout: Duration,
 }
@@ -51,6 +55,8 @@ impl Settings {
             cloud,
             skills: skills::Settings::read(variables),
             library: skill::Settings::read(variables),
+            local_kb: local_kb::Settings::read(variables),
+            mcp: mcp::Settings::read(variables),
             source_timeout: variables.duration("HANDOFF_SOURCE_TIMEOUT", Duration::from_secs(10)),
             open_timeout: variables.duration("HANDOFF_RESOURCE_TIMEOUT", Duration::from_secs(120)),
         }
@@ -93,6 +99,8 @@ impl Catalog {
         let mut sources = skills::sources(settings.skills, &cloud, settings.library.limits);
         sources.push(Arc::new(agentkit_kb::AgentKitBases::new(settings.agentkit_kb, cloud.clone())));
         sources.push(Arc::new(builtin::Builtin::new(settings.builtin, cloud.clone(), sandbox.clone())));
+        sources.push(Arc::new(local_kb::LocalKnowledge::new(settings.local_kb)));
+        sources.push(Arc::new(mcp::Mcp::new(settings.mcp)));
         sources.extend(extensions.sources);
         Self(Arc::new(Inner {
             cloud,

@@ -2,12 +2,16 @@
 
 pub mod cloud;
 mod context;
+pub mod document;
 pub mod knowledge;
+pub mod mcp;
 pub mod python;
 pub mod run_code;
 mod sandboxed;
 pub mod script;
 pub mod skills;
+pub mod slides;
+pub mod web_fetch;
 
 use async_trait::async_trait;
 use serde::de::DeserializeOwned;

@@ -1,5 +1,11 @@
 //! Knowledge bases, and the one tool that searches all of a node's.
 
+mod folder;
+mod index;
+mod passages;
+mod scan;
+mod terms;
+
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
@@ -9,6 +15,8 @@ use serde_json::{Map, Value, json};
 
 use super::{Tool, ToolContext, ToolError, parse_arguments};
 use crate::types::ToolSpec;
+pub use folder::{Folder, Settings as FolderSettings};
+pub use scan::Summary;
 
 const DEFAULT_HITS: usize = 5;
 const MAX_HITS: usize = 50;

@@ -1,0 +1,12 @@
+//! Tools of MCP servers, over stdio and streamable HTTP.
+
+mod config;
+mod connection;
+mod process;
+mod result;
+mod server;
+mod tool;
+
+pub use config::{Definition, read_config};
+pub use server::{Server, Timeouts};
+pub use tool::{Offer, mount};
