@@ -3,4 +3,8 @@
 
 mod cli;
 mod conformance;
+mod knowledge;
+mod mcp;
+mod slides;
 mod support;
+mod web_fetch;
