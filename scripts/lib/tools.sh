@@ -67,3 +67,39 @@ need_cargo() {
 }
 need_go() { command -v go >/dev/null || conda_tool go-nocgo=1.26.3 go gofmt; }
 need_node() { command -v npm >/dev/null || conda_tool nodejs=26.10.0 node npm npx; }
+
+go_install() { GOBIN=$2 go install "$1"; }
+
+# go_tool PROGRAM PACKAGE@VERSION
+go_tool() {
+  need_go
+  install_once "$1" "$2" go_install "$2"
+  ln -sf "../$1/$1" "$HANDOFF_TOOLS_DIR/bin/$1"
+}
+
+need_node_modules() {
+  need_node
+  local lock=clients/typescript/package-lock.json installed=clients/typescript/node_modules/.recipe
+  cmp -s "$lock" "$installed" && return
+  say "installing clients/typescript/node_modules"
+  (cd clients/typescript && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error >&2)
+  cp "$lock" "$installed"
+}
+
+need_generators() {
+  need_buf
+  need_node_modules
+  go_tool protoc-gen-go google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
+  go_tool protoc-gen-go-grpc google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2
+  python_venv stubs-venv scripts/requirements/stubs.txt
+}
+
+convert_model() { "$HANDOFF_TOOLS_DIR/model-venv/bin/python" scripts/small-model/convert.py "$1" && rm -r "$1/download"; }
+
+need_model_python() { python_venv model-venv scripts/requirements/model.txt; }
+
+need_small_model() {
+  need_llama
+  need_model_python
+  install_once small-model "$(cksum <scripts/small-model/convert.py)" convert_model
+}

@@ -1,0 +1,9 @@
+"""A client for handoff, the gRPC service for agent delegation. The API's messages are in `handoff.v1`."""
+
+from handoff._async_client import AsyncClient, AsyncRun
+from handoff._channel import Tls
+from handoff._client import Client, Run
+from handoff._progress import RunError
+from handoff._tools import Tool
+
+__all__ = ["AsyncClient", "AsyncRun", "Client", "Run", "RunError", "Tls", "Tool"]

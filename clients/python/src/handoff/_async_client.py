@@ -1,0 +1,141 @@
+"""The asyncio client."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable
+from contextlib import aclosing
+from typing import TYPE_CHECKING, Any, cast
+
+import grpc
+from typing_extensions import Self, Unpack
+
+from handoff import v1
+from handoff._channel import StrPath, Tls, async_channel
+from handoff._progress import BaseRun, Progress
+from handoff._requests import StartFields, resume_request, start_request
+from handoff._text import AnswerText
+from handoff._tools import Approver, Handlers, Tool
+
+if TYPE_CHECKING:
+    from handoff.v1.delegation_pb2_grpc import DelegationServiceAsyncStub
+
+
+class AsyncRun(BaseRun):
+    """One run. It starts when first read, and reading it again goes on from where the last reading stopped."""
+
+    def __init__(self, stub: "DelegationServiceAsyncStub", progress: Progress, handlers: Handlers) -> None:
+        super().__init__(progress)
+        self._stub, self._handlers = stub, handlers
+        self._answering: set[asyncio.Task[None]] = set()
+
+    async def __aiter__(self) -> AsyncGenerator[v1.RunHandoffResponse, None]:
+        """Yields each event once, across broken connections. Raises RunError unless the run completes."""
+        while self._progress.finished is None:
+            requests: asyncio.Queue[v1.RunHandoffRequest] = asyncio.Queue()
+            self._progress.connect(requests.put_nowait)
+            stream = self._stub.RunHandoff(_drain(requests))
+            error = None
+            try:
+                async for event in stream:
+                    if self._progress.accept(event, self._dispatch):
+                        yield event
+            except grpc.RpcError as broken:
+                error = broken
+            finally:
+                stream.cancel()
+                requests.put_nowait(_END)
+            if self._progress.finished is None:
+                await asyncio.sleep(self._progress.pause_after(error))
+        for task in self._answering:
+            task.cancel()
+        self._progress.outcome()
+
+    async def text(self) -> AsyncGenerator[str, None]:
+        """Yields the answer as it is written. A blank line follows a replaced draft; the output comes last."""
+        answer = AnswerText()
+        async with aclosing(self.__aiter__()) as events:
+            async for event in events:
+                if piece := answer.piece(event):
+                    yield piece
+
+    async def result(self) -> v1.RunFinished:
+        """Follows the run to its end and returns its output and usage."""
+        async for _ in self:
+            pass
+        return self._progress.outcome()
+
+    async def cancel(self) -> None:
+        """Cancels the run once it has started. Leaving a loop over its events does not."""
+        await self._stub.CancelRun(v1.CancelRunRequest(session_id=self.session_id, run_id=self.run_id))
+
+    def _dispatch(self, event: v1.RunHandoffResponse) -> None:
+        async def answer() -> None:
+            self._progress.answer(event, await self._handlers.answer_async(event))
+
+        task = asyncio.create_task(answer())
+        self._answering.add(task)
+        task.add_done_callback(self._answering.discard)
+
+
+_END = v1.RunHandoffRequest()
+
+
+async def _drain(requests: asyncio.Queue[v1.RunHandoffRequest]) -> AsyncIterator[v1.RunHandoffRequest]:
+    while (request := await requests.get()) is not _END:
+        yield request
+
+
+class AsyncClient:
+    """`Client` for asyncio. Make it inside the event loop that uses it."""
+
+    def __init__(
+        self,
+        address: str | None = None,
+        *,
+        token: str | None = None,
+        tls: Tls | None = None,
+        reconnect_timeout: float = 60.0,
+    ) -> None:
+        self._channel = async_channel(address, token, tls)
+        self._reconnect_timeout = reconnect_timeout
+        self.stub = cast("DelegationServiceAsyncStub", v1.DelegationServiceStub(self._channel))
+
+    def run(
+        self,
+        message: str = "",
+        *,
+        tools: Iterable[Tool | Callable[..., Any]] = (),
+        approve: Approver | None = None,
+        attachments: Iterable[StrPath | v1.Attachment] = (),
+        **fields: Unpack[StartFields],
+    ) -> AsyncRun:
+        """Prepares a run. Async tools and approvers run as tasks, and plain ones in threads, several at once."""
+        handlers = Handlers(tools, approve)
+        start = start_request(message, handlers, attachments, fields)
+        return AsyncRun(self.stub, Progress(start, self._reconnect_timeout), handlers)
+
+    def resume(
+        self,
+        session_id: str,
+        run_id: str = "",
+        *,
+        after_sequence: int = 0,
+        tools: Iterable[Tool | Callable[..., Any]] = (),
+        approve: Approver | None = None,
+    ) -> AsyncRun:
+        """Takes up a run that was started elsewhere, by default the session's latest."""
+        resume = resume_request(session_id, run_id, after_sequence)
+        return AsyncRun(self.stub, Progress(resume, self._reconnect_timeout), Handlers(tools, approve))
+
+    async def fetch(self, session_id: str, name: str) -> bytes:
+        """Returns one of a session's files."""
+        chunks = self.stub.GetArtifact(v1.GetArtifactRequest(session_id=session_id, name=name))
+        return b"".join([chunk.data async for chunk in chunks])
+
+    async def close(self) -> None:
+        await self._channel.close(None)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()

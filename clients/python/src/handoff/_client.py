@@ -1,0 +1,127 @@
+"""The blocking client."""
+
+import contextvars
+import queue
+import threading
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator
+from typing import Any
+
+import grpc
+from typing_extensions import Self, Unpack
+
+from handoff import v1
+from handoff._channel import StrPath, Tls, sync_channel
+from handoff._progress import BaseRun, Progress
+from handoff._requests import StartFields, resume_request, start_request
+from handoff._text import AnswerText
+from handoff._tools import Approver, Handlers, Tool
+
+
+class Run(BaseRun):
+    """One run. It starts when first read, and reading it again goes on from where the last reading stopped."""
+
+    def __init__(self, stub: v1.DelegationServiceStub, progress: Progress, handlers: Handlers) -> None:
+        super().__init__(progress)
+        self._stub, self._handlers = stub, handlers
+
+    def __iter__(self) -> Generator[v1.RunHandoffResponse, None, None]:
+        """Yields each event once, across broken connections. Raises RunError unless the run completes."""
+        while self._progress.finished is None:
+            requests: queue.SimpleQueue[v1.RunHandoffRequest | None] = queue.SimpleQueue()
+            self._progress.connect(requests.put)
+            stream = self._stub.RunHandoff(iter(requests.get, None))
+            error = None
+            try:
+                for event in stream:
+                    if self._progress.accept(event, self._dispatch):
+                        yield event
+            except grpc.RpcError as broken:
+                error = broken
+            finally:
+                stream.cancel()
+                requests.put(None)
+            if self._progress.finished is None:
+                time.sleep(self._progress.pause_after(error))
+        self._progress.outcome()
+
+    def text(self) -> Iterator[str]:
+        """Yields the answer as it is written. A blank line follows a replaced draft; the output comes last."""
+        return filter(None, map(AnswerText().piece, self))
+
+    def result(self) -> v1.RunFinished:
+        """Follows the run to its end and returns its output and usage."""
+        for _ in self:
+            pass
+        return self._progress.outcome()
+
+    def cancel(self) -> None:
+        """Cancels the run once it has started. Leaving a loop over its events does not."""
+        self._stub.CancelRun(v1.CancelRunRequest(session_id=self.session_id, run_id=self.run_id))
+
+    def _dispatch(self, event: v1.RunHandoffResponse) -> None:
+        def answer() -> None:
+            self._progress.answer(event, self._handlers.answer(event))
+
+        threading.Thread(target=contextvars.copy_context().run, args=[answer], daemon=True).start()
+
+
+class Client:
+    """A connection to a server. `stub` has every RPC.
+
+    The address and the token default to HANDOFF_SERVER (else 127.0.0.1:50051) and HANDOFF_TOKEN. An `https://`
+    address, or `tls`, turns on TLS. A run gives up once the server has been away for `reconnect_timeout` seconds.
+    """
+
+    def __init__(
+        self,
+        address: str | None = None,
+        *,
+        token: str | None = None,
+        tls: Tls | None = None,
+        reconnect_timeout: float = 60.0,
+    ) -> None:
+        self._channel = sync_channel(address, token, tls)
+        self._reconnect_timeout = reconnect_timeout
+        self.stub = v1.DelegationServiceStub(self._channel)
+
+    def run(
+        self,
+        message: str = "",
+        *,
+        tools: Iterable[Tool | Callable[..., Any]] = (),
+        approve: Approver | None = None,
+        attachments: Iterable[StrPath | v1.Attachment] = (),
+        **fields: Unpack[StartFields],
+    ) -> Run:
+        """Prepares a run. Tools and the approver are called in threads of their own, several at once."""
+        handlers = Handlers(tools, approve)
+        start = start_request(message, handlers, attachments, fields)
+        return Run(self.stub, Progress(start, self._reconnect_timeout), handlers)
+
+    def resume(
+        self,
+        session_id: str,
+        run_id: str = "",
+        *,
+        after_sequence: int = 0,
+        tools: Iterable[Tool | Callable[..., Any]] = (),
+        approve: Approver | None = None,
+    ) -> Run:
+        """Takes up a run that was started elsewhere, by default the session's latest."""
+        resume = resume_request(session_id, run_id, after_sequence)
+        return Run(self.stub, Progress(resume, self._reconnect_timeout), Handlers(tools, approve))
+
+    def fetch(self, session_id: str, name: str) -> bytes:
+        """Returns one of a session's files."""
+        chunks = self.stub.GetArtifact(v1.GetArtifactRequest(session_id=session_id, name=name))
+        return b"".join(chunk.data for chunk in chunks)
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

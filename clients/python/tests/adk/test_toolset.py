@@ -1,0 +1,158 @@
+"""The toolset under the real VeADK and Google ADK. scripts/test runs this with no network but loopback."""
+
+import asyncio
+import os
+import runpy
+import socket
+import uuid
+from pathlib import Path
+
+import pytest
+
+# Checked before the import, because these libraries may call their makers' hosts.
+assert [name for _, name in socket.if_nameindex()] == ["lo"], "run this through scripts/test veadk"
+os.environ.update(LITELLM_LOCAL_MODEL_COST_MAP="True", LOGGING_LEVEL="ERROR")
+
+import veadk  # noqa: E402
+from google.adk.agents import LlmAgent  # noqa: E402
+from google.adk.agents.run_config import RunConfig, StreamingMode  # noqa: E402
+from google.adk.models.lite_llm import LiteLlm  # noqa: E402
+from google.adk.runners import InMemoryRunner  # noqa: E402
+from google.genai import types  # noqa: E402
+from veadk.memory.short_term_memory import ShortTermMemory  # noqa: E402
+
+from handoff import Client, RunError, v1  # noqa: E402
+from handoff.adk import CreateAgentToolset  # noqa: E402
+
+SKY, ANSWER = "Why is the sky blue?", "Air scatters blue light the most."
+STREAMING = RunConfig(streaming_mode=StreamingMode.SSE)
+
+
+def veadk_runner(**options):
+    agent = veadk.Agent(name="coordinator", instruction="Delegate.", tools=[CreateAgentToolset(**options)])
+    return veadk.Runner(agent=agent, short_term_memory=ShortTermMemory(), app_name=f"app_{uuid.uuid4().hex}")
+
+
+def adk_runner(**options):
+    model = LiteLlm("openai/scripted", api_base=os.environ["MODEL_AGENT_API_BASE"], api_key="test-key")
+    agent = LlmAgent(name="coordinator", model=model, tools=[CreateAgentToolset(**options)])
+    return InMemoryRunner(agent, app_name=f"app_{uuid.uuid4().hex}")
+
+
+async def events_of(runner, text, *parts, user_id="ann", session_id="s", config=None):
+    ids = {"user_id": user_id, "session_id": session_id}
+    if not await runner.session_service.get_session(app_name=runner.app_name, **ids):
+        await runner.session_service.create_session(app_name=runner.app_name, **ids)
+    message = types.Content(role="user", parts=[types.Part(text=text), *parts])
+    async for event in runner.run_async(new_message=message, run_config=config, **ids):
+        yield event
+
+
+async def turn(*args, **kwargs):
+    return [event async for event in events_of(*args, **kwargs)]
+
+
+def text_of(event):
+    return event.content.parts[0].text if event.content else None
+
+
+def tool_names(request):
+    return [tool["function"]["name"] for tool in request["tools"]]
+
+
+def test_the_documented_example(testbed, capsys):
+    runpy.run_path(str(Path(__file__).parents[2] / "examples/veadk_coordinator.py"))
+    assert capsys.readouterr().out.splitlines()[-1] == ANSWER
+    collect, create, team = testbed("requests")
+    assert tool_names(collect) == tool_names(create) == ["collect_resources", "create_agents"]
+    assert "load_skill" in tool_names(team)
+    assert "Answer in {one} line." in team["messages"][0]["content"]
+
+
+@pytest.mark.parametrize("make_runner", [veadk_runner, adk_runner])
+def test_transfer_streaming_and_the_next_turn(testbed, make_runner):
+    runner = make_runner()
+    events = asyncio.run(turn(runner, SKY, config=STREAMING))
+    assert [event.actions.transfer_to_agent for event in events if event.actions.transfer_to_agent] == [
+        "coordinator_team"
+    ]
+    team = [event for event in events if event.author == "coordinator_team"]
+    assert [text_of(event) for event in team if event.partial and event.content] == [
+        "Air scatters ",
+        "blue light ",
+        "the most.",
+    ]
+    assert any(event.custom_metadata["handoff"].get("agent") == "explainer" for event in team)
+    assert events[-1].is_final_response()
+    assert (text_of(events[-1]), events[-1].usage_metadata.total_token_count) == (ANSWER, 15)
+
+    testbed("reset")
+    events = asyncio.run(turn(runner, "And at sunset?"))
+    assert text_of(events[-1]) == "The blue has been scattered away."
+    assert not any(event.partial for event in events)
+    collect, _, team = testbed("requests")
+    assert tool_names(collect) == ["collect_resources", "create_agents"]
+    assert ANSWER in str(collect["messages"])
+    said = [(message["role"], message["content"]) for message in team["messages"][1:]]
+    assert said == [("user", SKY), ("assistant", ANSWER), ("user", "And at sunset?")]
+    assert len(runner.agent.sub_agents) <= 1
+
+
+def test_sessions_are_keyed_by_app_user_and_session(testbed):
+    one, other = veadk_runner(), veadk_runner()
+    callers = [(one, "a:b", "c"), (one, "a", "b:c"), (one, "a", "c"), (other, "a", "c")]
+
+    async def all_at_once():
+        return await asyncio.gather(*(turn(runner, SKY, user_id=user, session_id=id) for runner, user, id in callers))
+
+    finals = [events[-1] for events in asyncio.run(all_at_once())]
+    assert [text_of(event) for event in finals] == [ANSWER] * 4
+    assert len({event.custom_metadata["handoff"]["session_id"] for event in finals}) == 4
+
+
+def test_a_failed_team_raises(testbed):
+    with pytest.raises(RunError, match="the model is on holiday"):
+        asyncio.run(veadk_runner().run("Fail.", session_id="s"))
+
+
+def test_client_tools_and_files_in_both_directions(testbed):
+    def order_status(number: int) -> str:
+        """Gives more than a model is shown, so that the server saves it as a file."""
+        return "x" * 100_000
+
+    runner = adk_runner(client_tools=[order_status], model_name="other")
+    picture = types.Part.from_bytes(data=b"not really a picture", mime_type="image/png")
+    final = asyncio.run(turn(runner, "Where is order 42?", picture))[-1]
+    assert testbed("requests")[-1]["model"] == "other"
+    with Client() as client:
+        assert (
+            client.fetch(final.custom_metadata["handoff"]["session_id"], "attachment.png") == picture.inline_data.data
+        )
+    (name,) = final.actions.artifact_delta
+    saved = runner.artifact_service.load_artifact(
+        app_name=runner.app_name, user_id="ann", session_id="s", filename=name
+    )
+    assert asyncio.run(saved).inline_data.data.count(b"x") == 100_000
+
+
+def test_an_abandoned_turn_cancels_its_run(testbed):
+    async def leave_early():
+        events = events_of(veadk_runner(), "Tell a story.", config=STREAMING)
+        async for event in events:
+            if started := (event.custom_metadata or {}).get("handoff", {}).get("run_started"):
+                await events.aclose()
+                return started["session_id"]
+
+    session_id = asyncio.run(leave_early())
+    with Client() as client:
+        assert (
+            client.stub.GetSession(v1.GetSessionRequest(session_id=session_id)).runs[0].state == v1.RUN_STATE_CANCELLED
+        )
+
+
+def test_veadks_parameters_name_the_servers_setting():
+    CreateAgentToolset(skill_source_ids=None)
+    with pytest.raises(TypeError, match="--skill-cache-dir"):
+        CreateAgentToolset(skill_cache_dir="cache")
+    with pytest.raises(TypeError, match="adress"):
+        CreateAgentToolset(adress="127.0.0.1:1")

@@ -1,0 +1,228 @@
+"""The shared scenario, through both the blocking client and the asyncio one."""
+
+import asyncio
+import inspect
+import json
+import os
+import threading
+import uuid
+from pathlib import Path
+
+import grpc
+import pytest
+
+from handoff import AsyncClient, Client, RunError, Tls, Tool, v1
+
+HELPER = v1.AgentBlueprint(name="helper", llm=v1.LlmNode(instruction="Help."))
+
+
+class Blocking:
+    """Lets one test drive an asyncio object, whose loop runs in another thread."""
+
+    def __init__(self, inner, loop):
+        self._inner, self._loop = inner, loop
+
+    def _wait(self, function):
+        async def call():
+            value = function()
+            return await value if inspect.isawaitable(value) else value
+
+        value = asyncio.run_coroutine_threadsafe(call(), self._loop).result(timeout=60)
+        plain = value is None or isinstance(value, str | int | bytes) or hasattr(value, "DESCRIPTOR")
+        return value if plain else Blocking(value, self._loop)
+
+    def __getattr__(self, name):
+        return self._wait(lambda: getattr(self._inner, name))
+
+    def __call__(self, *args, **kwargs):
+        return self._wait(lambda: self._inner(*args, **kwargs))
+
+    def __iter__(self):
+        items = aiter(self._inner)
+        try:
+            while (item := self._wait(lambda: anext(items, None))) is not None:
+                yield item
+        finally:
+            self._wait(items.aclose)
+
+
+@pytest.fixture(params=["sync", "asyncio"])
+def connect(request):
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    clients = []
+
+    def connect(*args, **kwargs):
+        clients.append((Client if request.param == "sync" else Blocking(AsyncClient, loop))(*args, **kwargs))
+        return clients[-1]
+
+    yield connect
+    for client in clients:
+        client.close()
+    loop.call_soon_threadsafe(loop.stop)
+
+
+@pytest.fixture
+def client(connect, testbed):
+    return connect()
+
+
+def order_tool(meanwhile=lambda: None):
+    calls = []
+
+    def order_status(number: int) -> str:
+        """Says where an order is."""
+        calls.append(number)
+        meanwhile()
+        return f"order {number} has shipped"
+
+    return order_status, calls
+
+
+def last_tool_result(testbed):
+    return testbed("requests")[-1]["messages"][-1]["content"]
+
+
+def assert_same_as_stored(client, run, events):
+    assert [event.sequence for event in events] == [event.sequence for event in client.resume(run.session_id)]
+
+
+def test_collect_create_and_run_with_a_client_tool(client, testbed):
+    found = client.stub.CollectResources(v1.CollectResourcesRequest(skill_hub_keywords=["support"]))
+    assert "local:support-reply" in [resource.ref for resource in found.resources]
+    agent = v1.AgentBlueprint(name="support", llm=v1.LlmNode(instruction="Help.", resources=["local:support-reply"]))
+    created = client.stub.CreateAgents(
+        v1.CreateAgentsRequest(
+            session_id=found.session_id, collection_id=found.collection_id, agents=[agent], handoff_to="support"
+        )
+    )
+    tool, calls = order_tool()
+    run = client.run("Where is order 42?", session_id=found.session_id, agent=created.handoff_to, tools=[tool])
+
+    assert list(run.text()) == ["It is ", "on its way."]
+    assert (run.result().output, run.result().usage.model_calls, calls) == ("It is on its way.", 2, [42])
+    offered = {tool["function"]["name"]: tool["function"] for tool in testbed("requests")[0]["tools"]}
+    assert "load_skill" in offered
+    assert offered["order_status"]["description"] == "Says where an order is."
+    assert offered["order_status"]["parameters"]["properties"]["number"]["type"] == "integer"
+    assert "order 42 has shipped" in last_tool_result(testbed)
+
+
+def test_an_async_function_is_a_tool_under_another_name(client, testbed):
+    async def look_up(number: int):
+        await asyncio.sleep(0)
+        return {"place": "上海", "number": number}
+
+    client.run("Where is order 42?", blueprint=HELPER, tools=[Tool(look_up, name="order_status")]).result()
+    assert json.loads(last_tool_result(testbed)) == {"place": "上海", "number": 42}
+
+
+def test_a_tools_failure_and_wrong_arguments_go_to_the_model(client, testbed):
+    tool, calls = order_tool(lambda: 1 / 0)
+    events = list(client.run("Where is order 42?", blueprint=HELPER, tools=[tool]))
+    assert any(event.tool_result.is_error for event in events)
+    assert "ZeroDivisionError" in last_tool_result(testbed)
+    client.run("Where is order forty-two?", blueprint=HELPER, tools=[tool]).result()
+    assert "valid integer" in last_tool_result(testbed)
+    assert calls == [42]
+
+
+@pytest.mark.parametrize(
+    ("approve", "told", "expected_calls"),
+    [
+        (lambda request: request.name == "order_status", "has shipped", [42]),
+        (lambda _: "not on Sundays", "not on Sundays", []),
+        (None, "no approver", []),
+    ],
+)
+def test_approvals(client, testbed, approve, told, expected_calls):
+    tool, calls = order_tool()
+    options = {"tools": [tool], "require_approval": ["order_status"], "approve": approve}
+    client.run("Where is order 42?", blueprint=HELPER, **options).result()
+    assert told in last_tool_result(testbed)
+    assert calls == expected_calls
+
+
+def test_an_attached_file_comes_back(client, tmp_path):
+    data = os.urandom(5 << 20)
+    (tmp_path / "报告.bin").write_bytes(data)
+    run = client.run("Why is the sky blue?", blueprint=HELPER, attachments=[tmp_path / "报告.bin"])
+    run.result()
+    assert client.fetch(run.session_id, "报告.bin") == data
+
+
+def test_a_cancelled_run_is_an_error(client):
+    run = client.run("Tell a story.", blueprint=HELPER)
+    with pytest.raises(RunError) as raised:
+        for _ in run.text():
+            run.cancel()
+    assert raised.value.state == v1.RUN_STATE_CANCELLED
+
+
+def test_a_failed_run_is_an_error(client):
+    with pytest.raises(RunError, match="the model is on holiday") as raised:
+        client.run("Fail.", blueprint=HELPER).result()
+    assert (raised.value.state, raised.value.code) == (v1.RUN_STATE_FAILED, v1.ERROR_CODE_MODEL_FAILED)
+
+
+def test_refusals_and_an_absent_server_are_grpc_errors(client, connect):
+    with pytest.raises(grpc.RpcError) as raised:
+        client.run("Hello", agent="nobody").result()
+    assert raised.value.code() == grpc.StatusCode.NOT_FOUND
+    with pytest.raises(grpc.RpcError) as raised:
+        connect(os.environ["TESTBED_CLOSED_ADDRESS"], reconnect_timeout=0.2).run("Hello").result()
+    assert raised.value.code() == grpc.StatusCode.UNAVAILABLE
+    with pytest.raises(TypeError, match="model_name takes a list"):
+        client.run("Hello", model_name="one")
+
+
+def test_a_retried_reply_starts_a_new_draft(client):
+    assert "".join(client.run("Stumble.", blueprint=HELPER).text()) == "Once upon \n\nOnce upon a time."
+
+
+def test_a_cut_connection_loses_and_repeats_no_event(client, testbed):
+    run, events = client.run("Tell a story.", blueprint=HELPER), []
+    for event in run:
+        events.append(event)
+        if event.text_delta.text == "Once upon ":
+            testbed("cut")
+            testbed("release")
+    assert "".join(event.text_delta.text for event in events) == "Once upon a time."
+    assert_same_as_stored(client, run, events)
+
+
+def test_a_lost_start_and_a_lost_answer_are_sent_again(client, testbed):
+    session_id = str(uuid.uuid4())
+    testbed("lose-response", session_id)
+    testbed("lose-request", "has shipped")
+    tool, calls = order_tool()
+    run = client.run("Where is order 42?", session_id=session_id, blueprint=HELPER, tools=[tool])
+    assert_same_as_stored(client, run, list(run))
+    assert (testbed("losses"), calls, len(testbed("requests"))) == (2, [42], 2)
+
+
+@pytest.mark.parametrize("how", ["restart", "crash"])
+def test_a_run_survives_the_servers_end_during_a_tool(client, testbed, how):
+    tool, calls = order_tool(lambda: testbed(how))
+    run = client.run("Where is order 42?", blueprint=HELPER, tools=[tool])
+    assert_same_as_stored(client, run, list(run))
+    assert (run.result().output, calls, len(testbed("requests"))) == ("It is on its way.", [42], 2)
+
+
+def test_another_client_resumes_without_repeating_a_tool(client, connect, testbed):
+    tool, calls = order_tool()
+    run = client.run("Where is order 42? Take your time.", blueprint=HELPER, tools=[tool])
+    assert next(iter(run.text())) == "It is "
+    resumed = connect().resume(run.session_id, tools=[tool])
+    for _ in resumed.text():
+        testbed("release")
+    assert (resumed.run_id, resumed.result().output, calls) == (run.run_id, "It is on its way.", [42])
+    assert run.result() == resumed.result()
+
+
+def test_mutual_tls(connect, testbed):
+    address, folder = os.environ["TESTBED_TLS_SERVER"], Path(os.environ["TESTBED_TLS_FOLDER"])
+    trusted = connect(address, tls=Tls(folder / "ca.pem", folder / "client.pem", folder / "client.key"))
+    assert trusted.run("Why is the sky blue?").result().output == "Air scatters blue light the most."
+    with pytest.raises(grpc.RpcError, match="CERTIFICATE_VERIFY_FAILED"):
+        connect(f"https://{address}").stub.ListTools(v1.ListToolsRequest())

@@ -1,0 +1,91 @@
+"""A chat-completions endpoint that follows the script and records its requests."""
+
+import json
+import threading
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler
+from typing import Any
+
+from script import REPLIES, Break, Call, Hold, Refusal, Reply, coordinate
+
+Json = dict[str, Any]
+USAGE = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15}
+
+
+class Model:
+    def __init__(self) -> None:
+        self._released = threading.Event()
+        self.reset()
+
+    def reset(self) -> None:
+        self._released.set()
+        self._released = threading.Event()
+        self._has_broken = False
+        self.requests: list[Json] = []
+
+    def release(self) -> None:
+        self._released.set()
+
+    def serve(self, http: BaseHTTPRequestHandler, request: Json) -> None:
+        self.requests.append(request)
+        reply = _choose(request)
+        streamed = request.get("stream") and not isinstance(reply, Refusal)
+        with suppress(ConnectionError):
+            http.send_response(400 if isinstance(reply, Refusal) else 200)
+            http.send_header("content-type", "text/event-stream" if streamed else "application/json")
+            http.end_headers()
+            if isinstance(reply, Refusal):
+                http.wfile.write(json.dumps({"error": {"message": reply.message}}).encode())
+            elif streamed:
+                self._stream(http, reply)
+            else:
+                text = "".join(step for step in reply if isinstance(step, str))
+                calls = [self._call(step) for step in reply if isinstance(step, Call)]
+                message = {"role": "assistant", "content": text or None, "tool_calls": calls or None}
+                http.wfile.write(_completion({"message": message, "finish_reason": "stop"}, usage=USAGE))
+
+    def _stream(self, http: BaseHTTPRequestHandler, reply: list[str | Call | Hold | Break]) -> None:
+        def send(delta: Json, finish_reason: str | None = None, **fields: Any) -> None:
+            http.wfile.write(b"data: %s\n\n" % _completion({"delta": delta, "finish_reason": finish_reason}, **fields))
+
+        released = self._released
+        for step in reply:
+            if isinstance(step, str):
+                send({"content": step})
+            elif isinstance(step, Call):
+                send({"tool_calls": [{"index": 0, **self._call(step)}]})
+            elif isinstance(step, Hold):
+                released.wait(timeout=120)
+            elif not self._has_broken:
+                self._has_broken = True
+                return
+        send({}, "tool_calls" if isinstance(reply[-1], Call) else "stop", usage=USAGE)
+        http.wfile.write(b"data: [DONE]\n\n")
+
+    def _call(self, call: Call) -> Json:
+        function = {"name": call.name, "arguments": json.dumps(call.arguments)}
+        return {"id": f"call_{len(self.requests)}", "type": "function", "function": function}
+
+
+def _completion(choice: Json, **fields: Any) -> bytes:
+    return json.dumps(
+        {"id": "c", "created": 0, "model": "scripted", "choices": [{"index": 0, **choice}], **fields}
+    ).encode()
+
+
+def _choose(request: Json) -> Reply:
+    messages = request["messages"]
+    asked = [index for index, message in enumerate(messages) if message["role"] == "user" and _text(message) in REPLIES]
+    if not asked:
+        return Refusal("the script has no reply to this")
+    results = [message["content"] for message in messages[asked[-1] :] if message["role"] == "tool"]
+    if any(tool["function"]["name"] == "create_agents" for tool in request.get("tools") or []):
+        if len(results) > 1:
+            return Refusal(f"the coordinator was asked again after {results[-1]}")
+        return coordinate(json.loads(results[0])["collection_id"] if results else None)
+    return REPLIES[_text(messages[asked[-1]])][len(results)]
+
+
+def _text(message: Json) -> str:
+    content = message["content"]
+    return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)

@@ -1,0 +1,48 @@
+"""What the model says in the scenario that every client's tests go through."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass
+class Call:
+    name: str
+    arguments: dict[str, Any]
+
+
+@dataclass
+class Refusal:
+    message: str
+
+
+class Hold:
+    """The reply stops here until the test releases it."""
+
+
+class Break:
+    """The first attempt at the reply breaks off here."""
+
+
+Reply = list[str | Call | Hold | Break] | Refusal
+
+ORDER_STATUS = Call("order_status", {"number": 42})
+
+# By the user's message: a node's first reply, the one after its first tool results, and so on.
+REPLIES: dict[str, list[Reply]] = {
+    "Why is the sky blue?": [["Air scatters ", "blue light ", "the most."]],
+    "And at sunset?": [["The blue has ", "been scattered away."]],
+    "Where is order 42?": [[ORDER_STATUS], ["It is ", "on its way."]],
+    "Where is order 42? Take your time.": [[ORDER_STATUS], ["It is ", Hold(), "on its way."]],
+    "Where is order forty-two?": [[Call("order_status", {"number": "forty-two"})], ["I could not tell."]],
+    "Tell a story.": [["Once upon ", Hold(), "a time."]],
+    "Stumble.": [["Once upon ", Break(), "a time."]],
+    "Fail.": [Refusal("the model is on holiday")],
+}
+
+
+def coordinate(collection_id: str | None) -> Reply:
+    if collection_id is None:
+        return [Call("collect_resources", {"skill_hub_keywords": ["support", "physics"]})]
+    node = {"id": "explain", "type": "llm", "instruction": "Explain things.", "resources": ["local:support-reply"]}
+    agent = {"name": "explainer", "task": "Answer in {one} line.", "root_node": "explain", "nodes": [node]}
+    return [Call("create_agents", {"collection_id": collection_id, "agents": [agent], "handoff_to": "explainer"})]

@@ -1,0 +1,57 @@
+"""The real server, with a store that outlasts a restart and no way out of this machine."""
+
+import os
+import signal
+import socket
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BINARY = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "debug/handoff"
+TOKEN = "the-testbed-token-0123456789"
+
+
+class Server:
+    def __init__(self, folder: Path, endpoint: dict[str, str]) -> None:
+        self._folder = folder
+        self.log = folder / "server.log"
+        # Bound but not listening: it refuses connections, and nothing else can take it.
+        self._closed = socket.socket()
+        self._closed.bind(("127.0.0.1", 0))
+        self.closed_address = f"127.0.0.1:{self._closed.getsockname()[1]}"
+        self._variables = {
+            **endpoint,
+            "PATH": os.environ["PATH"],
+            "HOME": str(folder),
+            "HANDOFF_STORE": f"sqlite:{folder / 'store.db'}",
+            "HANDOFF_SKILL_HUB_URL": f"http://{self.closed_address}",
+            "HANDOFF_CLOUD_GATEWAY": f"http://{self.closed_address}",
+            "HANDOFF_IAM_FILE": "no-iam-file",
+        }
+
+    def _start(self) -> None:
+        command = [str(BINARY), "serve", "--listen", "127.0.0.1:0", "--skills-dir", str(ROOT / "examples/skills")]
+        with self.log.open("a") as log:
+            self._process = subprocess.Popen(
+                command, env=self._variables, cwd=self._folder, stdout=subprocess.PIPE, stderr=log, text=True
+            )
+        assert self._process.stdout
+        line = self._process.stdout.readline()
+        if not line.startswith("listening on "):
+            raise SystemExit(f"the server did not start:\n{line}{self.log.read_text()}")
+        self.port = int(line.rpartition(":")[2])
+
+    def _stop(self, how: signal.Signals) -> None:
+        self._process.send_signal(how)
+        self._process.communicate(timeout=60)
+
+    def restart(self, how: signal.Signals) -> None:
+        self._stop(how)
+        self._start()
+
+    def __enter__(self) -> "Server":
+        self._start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stop(signal.SIGKILL)

@@ -1,0 +1,102 @@
+"""Installs each client outside the checkout, from a package and from a git URL, and runs the documented examples."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import uuid
+import zipfile
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+CLIENTS = ROOT / "clients"
+GO_MODULE = "example.com/handoff/clients/go"
+ASK = "Air scatters blue light the most."
+TEAM = "support calls order_status\nIt is on its way."
+
+
+def run(*command, cwd, **variables):
+    environment = {**os.environ, **variables}
+    done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, f"{command} failed:\n{done.stdout}\n{done.stderr}"
+    return done.stdout.strip()
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """The clients as they are now, committed or not, in a repository of their own."""
+    folder = tmp_path_factory.mktemp("git") / "handoff"
+    listed = run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", "clients", cwd=ROOT)
+    for name in listed.split("\0"):
+        if (ROOT / name).is_file():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, folder / name)
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
+    for command in (["init"], ["add", "."], [*identity, "commit", "-m", "Clients"], ["tag", "clients/go/v0.1.0"]):
+        run("git", *command, cwd=folder)
+    return folder
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_python(source, repository, tmp_path):
+    package = f"git+{repository.as_uri()}#subdirectory=clients/python"
+    if source == "wheel":
+        run(sys.executable, "-m", "build", "--outdir", tmp_path, repository / "clients/python", cwd=tmp_path)
+        (package,) = tmp_path.glob("*.whl")
+        assert {"handoff/py.typed", "handoff/v1/run_pb2.pyi"} <= set(zipfile.ZipFile(package).namelist())
+    python = tmp_path / "venv/bin/python"
+    run(sys.executable, "-m", "venv", "--without-pip", "venv", cwd=tmp_path)
+    run(sys.executable, "-m", "pip", "--python", python, "install", "--no-compile", package, cwd=tmp_path)
+    for example, output in {"ask.py": ASK, "ask_async.py": ASK, "team.py": TEAM}.items():
+        assert run(python, shutil.copy(CLIENTS / "python/examples" / example, tmp_path), cwd=tmp_path) == output
+
+
+def test_own_main_agent(tmp_path):
+    example = CLIENTS / "python/examples/own_main_agent.py"
+    assert run(sys.executable, example, cwd=tmp_path, PYTHONPATH=str(CLIENTS / "python/src")) == ASK
+
+
+@pytest.mark.parametrize("source", ["folder", "git"])
+def test_go(source, repository, tmp_path):
+    # Go wants a host's name. Git reads the local repository in its place, and may open nothing but files.
+    name = f"git.invalid/{uuid.uuid4().hex}"
+    settings = tmp_path / "gitconfig"
+    settings.write_text(
+        f'[url "{repository.as_uri()}"]\ninsteadOf = https://{name}\n'
+        '[protocol]\nallow = never\n[protocol "file"]\nallow = always\n'
+    )
+    replacement = f"{name}.git/clients/go@v0.1.0" if source == "git" else repository / "clients/go"
+    shutil.copytree(CLIENTS / "go/examples", tmp_path, dirs_exist_ok=True)
+    run("go", "mod", "init", "consumer", cwd=tmp_path)
+    run("go", "mod", "edit", f"-require={GO_MODULE}@v0.1.0", f"-replace={GO_MODULE}={replacement}", cwd=tmp_path)
+    run("go", "mod", "tidy", cwd=tmp_path, GOPRIVATE="git.invalid", GIT_CONFIG_GLOBAL=str(settings))
+    assert run("go", "run", "./ask", cwd=tmp_path) == ASK
+    assert run("go", "run", "./team", cwd=tmp_path) == TEAM
+
+
+def test_typescript(tmp_path):
+    source = CLIENTS / "typescript"
+    run("npm", "pack", "--pack-destination", tmp_path, cwd=source)
+    (package,) = tmp_path.glob("*.tgz")
+    shutil.copytree(source / "examples", tmp_path, dirs_exist_ok=True)
+    (tmp_path / "package.json").write_text('{"type": "module"}')
+    run("npm", "install", "--no-audit", "--prefer-offline", package, "@types/node@20", cwd=tmp_path)
+    options = ["--strict", "--module", "nodenext", "--target", "es2023", "--types", "node", "--skipLibCheck"]
+    run(source / "node_modules/.bin/tsc", *options, "ask.ts", "team.ts", cwd=tmp_path)
+    assert run("node", "ask.js", cwd=tmp_path) == ASK
+    assert run("node", "team.js", cwd=tmp_path) == TEAM
+
+
+@pytest.mark.parametrize("page", ["clients.md", "veadk.md"])
+def test_the_documented_code_is_the_examples(page):
+    def unindented(code):
+        return "\n".join(line.strip() for line in code.strip().splitlines())
+
+    examples = [unindented(path.read_text()) for path in CLIENTS.glob("*/examples/**/*.*") if path.suffix != ".pyc"]
+    blocks = re.findall(r"```(?:go|python|ts)\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    assert blocks
+    for block in blocks:
+        assert any(unindented(block) in example for example in examples), f"no example holds:\n{block}"

@@ -1,0 +1,97 @@
+import { randomUUID } from "node:crypto";
+import { readFile } from "node:fs/promises";
+import { basename } from "node:path";
+import type { SecureContextOptions } from "node:tls";
+import { create, type MessageInitShape } from "@bufbuild/protobuf";
+import { createClient, type Interceptor, type Client as RpcClient } from "@connectrpc/connect";
+import { createGrpcTransport, Http2SessionManager } from "@connectrpc/connect-node";
+import { DelegationService } from "./gen/handoff/v1/delegation_pb.js";
+import { type Attachment, AttachmentSchema, ResumeRunSchema, StartRunSchema } from "./gen/handoff/v1/run_pb.js";
+import { definitions, type Handlers } from "./questions.js";
+import { ClientRun } from "./run.js";
+
+export interface ClientOptions {
+  /** `host:port`, or `https://host:port` for TLS. Default: HANDOFF_SERVER, or else 127.0.0.1:50051. */
+  address?: string;
+  /** Sent as a bearer token. Default: HANDOFF_TOKEN. */
+  token?: string;
+  /** Turns on TLS with these settings, such as `ca`, `cert` and `key`. */
+  tls?: SecureContextOptions;
+  /** How long a run waits for a server that has gone away. Default: one minute. */
+  reconnectTimeoutMs?: number;
+}
+
+interface Following extends Handlers {
+  /** Aborting stops following the run and aborts its handlers' signals. It does not cancel the run. */
+  signal?: AbortSignal;
+}
+
+type Fields<T> = Omit<Exclude<T, { $typeName: string }>, "$typeName" | "$unknown">;
+
+/** The fields of `StartRun`, and the functions that answer the run. */
+export type RunOptions = Omit<Fields<MessageInitShape<typeof StartRunSchema>>, "message" | "clientTools"> & Following;
+
+export interface ResumeOptions extends Following {
+  /** Default: the session's latest run. */
+  runId?: string;
+  afterSequence?: bigint;
+}
+
+/** A connection to a server, made on first use. It does not keep an idle process alive. */
+export class Client {
+  /** Every RPC of the service. */
+  readonly rpc: RpcClient<typeof DelegationService>;
+  readonly #connection: Http2SessionManager;
+  readonly #reconnectTimeoutMs: number;
+
+  constructor({ address, token, tls, reconnectTimeoutMs = 60_000 }: ClientOptions = {}) {
+    const given = (address || process.env.HANDOFF_SERVER || "127.0.0.1:50051").trim();
+    const scheme = tls || given.startsWith("https://") ? "https" : "http";
+    const baseUrl = `${scheme}://${given.replace(/^https?:\/\//, "")}`;
+    // Pings reveal a connection that died without a word.
+    this.#connection = new Http2SessionManager(baseUrl, { pingIntervalMs: 30_000 }, tls);
+    const secret = (token ?? process.env.HANDOFF_TOKEN)?.trim();
+    const interceptors = secret ? [bearer(secret)] : [];
+    const transport = createGrpcTransport({ baseUrl, sessionManager: this.#connection, interceptors });
+    this.rpc = createClient(DelegationService, transport);
+    this.#reconnectTimeoutMs = reconnectTimeoutMs;
+  }
+
+  /** Prepares a run, which starts when it is first read. */
+  run(message: string, { tools, approve, signal, ...fields }: RunOptions = {}): ClientRun {
+    const value = create(StartRunSchema, { ...fields, message, clientTools: definitions(tools) });
+    // With ids of our own, a start whose fate is unknown can be sent again.
+    value.sessionId ||= randomUUID();
+    value.runId ||= randomUUID();
+    return new ClientRun(this.rpc, { case: "start", value }, { tools, approve }, this.#reconnectTimeoutMs, signal);
+  }
+
+  /** Takes up a run that was started elsewhere. */
+  resume(sessionId: string, { runId, afterSequence, signal, ...handlers }: ResumeOptions = {}): ClientRun {
+    const value = create(ResumeRunSchema, { sessionId, runId, afterSequence });
+    return new ClientRun(this.rpc, { case: "resume", value }, handlers, this.#reconnectTimeoutMs, signal);
+  }
+
+  /** Returns one of a session's files. */
+  async fetch(sessionId: string, name: string): Promise<Buffer> {
+    const chunks = [];
+    for await (const { data } of this.rpc.getArtifact({ sessionId, name })) chunks.push(data);
+    return Buffer.concat(chunks);
+  }
+
+  close(): void {
+    this.#connection.abort();
+  }
+}
+
+/** Reads a file for a run's `attachments`. */
+export async function attach(path: string): Promise<Attachment> {
+  return create(AttachmentSchema, { name: basename(path), data: await readFile(path) });
+}
+
+function bearer(token: string): Interceptor {
+  return (next) => (request) => {
+    request.header.set("authorization", `Bearer ${token}`);
+    return next(request);
+  };
+}
