@@ -8,3 +8,5 @@ mod mcp;
 mod slides;
 mod support;
 mod web_fetch;
+mod api;
+mod teams;

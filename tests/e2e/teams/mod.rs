@@ -1,0 +1,38 @@
+//! How teams run.
+
+mod containers;
+mod outcomes;
+mod prompts;
+mod random;
+mod tool_calls;
+mod workflows;
+
+use crate::support::{Model, Reply, Server, events::Events, model::Request, proto::*, teams::*};
+
+/// An LLM node whose instruction is its id.
+fn leaf(id: &str) -> Node {
+    llm(id, id)
+}
+
+fn team_of<const N: usize>(containers: impl IntoIterator<Item = Node>, leaves: [&str; N]) -> AgentBlueprint {
+    team(containers.into_iter().chain(leaves.map(leaf)))
+}
+
+/// The reply of a node that only says who it is.
+fn sign(request: &Request) -> Reply {
+    Reply::text(format!("<{}>", request.instruction()))
+}
+
+async fn run(model: &Model, team: AgentBlueprint) -> Events {
+    Server::with_model(model).await.run(start(team, "go")).await
+}
+
+/// The signatures that a node was shown, in order.
+fn shown(request: &Request) -> Vec<String> {
+    let text = request.user_text();
+    text.split('<').skip(1).map(|rest| rest.split('>').next().unwrap().to_owned()).collect()
+}
+
+fn shown_to(model: &Model, node: &str) -> Vec<Vec<String>> {
+    model.requests_of(node).iter().map(shown).collect()
+}
