@@ -29,7 +29,7 @@ pub struct Assembly<'a> {
     think: ThinkSplitter,
     calls: Calls,
     echoed: Map<String, Value>,
-    /// The latest chunk without choices. If no reply comes, it is the provider's explanation.
+    /// What came after the last choice and is no part of a reply. With no finish reason, it explains a failure.
     stray: Option<String>,
     has_choices: bool,
 }
@@ -76,22 +76,29 @@ impl<'a> Assembly<'a> {
 
     /// Takes one event's data, which is several chunks if the server put no blank lines between them.
     pub fn push(&mut self, data: &str) -> Result<(), Fault> {
-        let mut rest = data.trim_start();
-        while rest.starts_with('{') {
-            let mut chunks = serde_json::Deserializer::from_str(rest).into_iter::<Chunk<'_>>();
+        let mut rest = data;
+        loop {
+            // Words such as "ping", or a second "data:" from a gateway, may come before a chunk or in its place.
+            let (words, json) = rest.split_at(rest.find('{').unwrap_or(rest.len()));
+            self.done |= words.contains("[DONE]");
+            if self.done {
+                return Ok(());
+            }
+            let mut chunks = serde_json::Deserializer::from_str(json).into_iter::<Chunk<'_>>();
             match chunks.next() {
-                Some(Ok(chunk)) => self.chunk(chunk, &rest[..chunks.byte_offset()])?,
-                // Whether a chunk that was cut short matters is seen at the end.
+                Some(Ok(chunk)) => self.chunk(chunk, &json[..chunks.byte_offset()])?,
+                // Only usage can have been lost.
                 Some(Err(error)) if error.is_eof() && self.is_complete() => return Ok(()),
                 Some(Err(error)) if error.is_eof() => return Err(Fault::incomplete()),
                 Some(Err(error)) => return Err(Fault::malformed(error)),
-                None => break,
+                None if words.trim().is_empty() => return Ok(()),
+                None => {
+                    self.stray = Some(words.to_owned());
+                    return Ok(());
+                }
             }
-            rest = rest[chunks.byte_offset()..].trim_start();
+            rest = &json[chunks.byte_offset()..];
         }
-        // Other words, such as "ping", only keep the connection alive.
-        self.done |= rest.starts_with("[DONE]");
-        Ok(())
     }
 
     fn chunk(&mut self, chunk: Chunk<'_>, json: &str) -> Result<(), Fault> {
@@ -230,7 +237,8 @@ impl<'a> Assembly<'a> {
     }
 
     pub fn finish(mut self, model: &str, tools: &[&ToolSpec]) -> Result<Reply, Fault> {
-        if !self.is_complete() || !self.has_choices {
+        let is_whole = self.finish_reason.is_some() || (self.done && self.has_choices && self.stray.is_none());
+        if !is_whole {
             return Err(self.stray.as_deref().map_or_else(Fault::incomplete, Fault::reported));
         }
         let reason = self.finish_reason.unwrap_or_default();

@@ -6,6 +6,7 @@ mod conformance;
 mod knowledge;
 mod mcp;
 mod slides;
+mod models;
 mod support;
 mod web_fetch;
 mod api;

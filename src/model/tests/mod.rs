@@ -1,1 +1,76 @@
+//! The parts that need no server: reading streams, writing requests, reading errors and settings.
 
+mod arguments;
+mod faults;
+mod requests;
+mod settings;
+mod streams;
+mod traces;
+
+use bytes::Bytes;
+use serde_json::{Value, json};
+
+use super::{Message, Observer, Reply, Request, Settings, assembly::Assembly, fault::Fault, quirks::Quirks};
+use crate::types::{Failure, Tenant, Tokens, ToolSpec, Variables};
+
+#[derive(Debug, Default, PartialEq)]
+struct Heard {
+    text: String,
+    reasoning: String,
+    tokens: Option<Tokens>,
+}
+
+impl Observer for Heard {
+    fn attempt(&mut self, _: &str) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    fn text(&mut self, delta: &str) {
+        self.text += delta;
+    }
+
+    fn reasoning(&mut self, delta: &str) {
+        self.reasoning += delta;
+    }
+
+    fn used(&mut self, _: &str, tokens: Tokens) {
+        self.tokens = Some(tokens);
+    }
+
+    fn retrying(&mut self, _: &str) {}
+}
+
+fn variables(pairs: &[(&str, &str)]) -> Variables {
+    Variables::new(pairs.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect())
+}
+
+/// Reads a body that arrives in pieces of `size` bytes, as a reply of the model `m`.
+async fn read(body: impl AsRef<[u8]>, size: usize) -> (Result<Reply, Fault>, Heard) {
+    let integer = json!({"type": "integer"});
+    let add = ToolSpec::new("add", "", json!({"type": "object", "properties": {"a": integer, "b": integer}}));
+    let now = ToolSpec::new("now", "", json!({"type": "object", "properties": {}}));
+    let pieces: Vec<_> = body.as_ref().chunks(size).map(|piece| Ok(Bytes::copy_from_slice(piece))).collect();
+
+    let mut heard = Heard::default();
+    let mut assembly = Assembly::new(&mut heard, 4096);
+    let read = super::stream::read(futures::stream::iter(pieces), &mut assembly).await;
+    let tokens = assembly.tokens;
+    let result = read.and_then(|()| assembly.finish("m", &[&add, &now]));
+    (result, Heard { tokens, ..heard })
+}
+
+/// The body of a request with the system prompt `Rules.` and no tools.
+fn written(messages: &[Message], model: &str, quirks: Quirks) -> Value {
+    let request = Request { tenant: &Tenant::default(), system: "Rules.", messages, tools: &[] };
+    let settings = Settings::read(&Variables::default());
+    serde_json::from_slice(&super::request::write(&request, model, &settings.endpoints[0], quirks).unwrap()).unwrap()
+}
+
+/// The assistant message that replays a reply to `model`.
+fn replayed(reply: &Reply, model: &str) -> Value {
+    let exchange = Message::Exchange { reply: reply.clone(), results: Vec::new() };
+    written(&[Message::User("Go.".into()), exchange], model, Quirks::default())["messages"]
+        .get(2)
+        .cloned()
+        .unwrap_or_default()
+}

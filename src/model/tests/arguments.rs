@@ -1,0 +1,51 @@
+use serde_json::json;
+
+use crate::model::decode_arguments;
+
+#[test]
+fn wrappings_come_off() {
+    for text in [r#" {"a":1} "#, r#""{\"a\":1}""#, r#"{}{"a":1}"#, r#"{"a":1}{"a": 1}{}"#, r#"null{"a":1}"#] {
+        assert_eq!(json!(decode_arguments(text, None).unwrap()), json!({"a": 1}), "{text}");
+    }
+    for text in ["", " ", "null", "\"\""] {
+        assert!(decode_arguments(text, None).unwrap().is_empty(), "{text}");
+    }
+}
+
+#[test]
+fn nothing_is_guessed() {
+    let deep = "[".repeat(100_000);
+    for (text, words) in [
+        (r#"{"a": 100, "b": 2"#, "not valid JSON"),
+        (r#"{"a":1}{"a":"#, "not valid JSON"),
+        ("{'a': 1}", "not valid JSON"),
+        (&deep, "not valid JSON"),
+        (r#"{"a":1}{"a":2}"#, "several"),
+        ("[1]", "not a JSON object"),
+        ("\"hello\"", "not a JSON object"),
+    ] {
+        assert!(decode_arguments(text, None).unwrap_err().contains(words), "{text}");
+    }
+}
+
+#[test]
+fn nested_json_is_decoded_only_where_the_schema_wants_no_string() {
+    let schema = json!({
+        "type": "object",
+        "properties": {
+            "agents": {"type": "array", "items": {"$ref": "#/$defs/agent"}},
+            "either": {"type": ["string", "array"]},
+            "looped": {"$ref": "#/properties/looped"},
+        },
+        "$defs": {"agent": {"type": "object", "properties": {
+            "code": {"type": "string"},
+            "tags": {"anyOf": [{"type": "array"}, {"type": "null"}]},
+            "map": {"type": "object"},
+        }}},
+    });
+    let agent = json!({"code": "[1]", "tags": "[\"x\"]", "map": "[1]", "unknown": "{}"});
+    let sent = json!({"agents": json!([agent.to_string()]).to_string(), "either": "[1]", "looped": "[1]"});
+    let agent = json!({"code": "[1]", "tags": ["x"], "map": "[1]", "unknown": "{}"});
+    let expected = json!({"agents": [agent], "either": "[1]", "looped": "[1]"});
+    assert_eq!(json!(decode_arguments(&sent.to_string(), Some(&schema)).unwrap()), expected);
+}

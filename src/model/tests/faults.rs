@@ -1,0 +1,76 @@
+use std::time::Duration;
+
+use http::HeaderMap;
+use serde_json::json;
+
+use crate::model::fault::{Fault, Kind};
+
+fn refusal(status: u16, message: &str) -> Fault {
+    Fault::refusal(status, &HeaderMap::new(), &json!({"error": {"message": message}}).to_string())
+}
+
+#[test]
+fn refusals_are_sorted_by_what_could_mend_them() {
+    for (status, message, kind) in [
+        (400, "This model's maximum context length is 4097 tokens", Kind::ContextTooLong),
+        (400, "context_length_exceeded", Kind::ContextTooLong),
+        (400, "prompt is too long: 213462 tokens > 200000 maximum", Kind::ContextTooLong),
+        (400, "The input token count (1196265) exceeds the maximum", Kind::ContextTooLong),
+        (400, "Total tokens of image and text exceed max message tokens", Kind::ContextTooLong),
+        (500, "the request exceeds the available context size", Kind::ContextTooLong),
+        (413, "", Kind::ContextTooLong),
+        (400, "max_tokens: integer above maximum value", Kind::Lasting),
+        (401, "no", Kind::Lasting),
+        (429, "insufficient_quota", Kind::Lasting),
+        (429, "Rate limit: reduce the length of your prompts or wait", Kind::Passing),
+        (408, "", Kind::Passing),
+        (529, "Overloaded", Kind::Passing),
+    ] {
+        assert_eq!(refusal(status, message).kind, kind, "{message}");
+    }
+}
+
+#[test]
+fn the_providers_words_are_found_in_any_envelope() {
+    for (body, words) in [
+        (r#"[{"error": {"code": 400, "message": "bad"}}]"#, "bad"),
+        (r#"{"error": "bad"}"#, "bad"),
+        (r#"{"detail": "bad"}"#, "bad"),
+        (r#"{"detail":[{"msg":"bad"}]}"#, r#"{"detail":[{"msg":"bad"}]}"#),
+        (
+            r#"{"error": {"message": "Provider returned error", "metadata": {"raw": "bad"}}}"#,
+            "Provider returned error [bad]",
+        ),
+        ("<h1>bad\r\n\u{1b}gateway</h1>", "<h1>bad gateway</h1>"),
+    ] {
+        assert_eq!(Fault::refusal(400, &HeaderMap::new(), body).describe("", None), format!("status 400: {words}"));
+    }
+    assert!(refusal(400, &"长".repeat(9000)).describe("", None).chars().count() < 1100);
+}
+
+#[test]
+fn the_key_is_removed_whole_cut_short_or_escaped() {
+    let key = "sk-0123456789/abcdefghijklm";
+    for (message, shown) in [
+        (format!("密钥{key}错"), "密钥[key]错"),
+        (format!("{}... is wrong", &key[..15]), "[key]... is wrong"),
+        (key.replace('/', "%2F"), "[key]%2F[key]"),
+    ] {
+        assert_eq!(refusal(403, &message).describe("", Some(&key.into())), format!("status 403: {shown}"));
+    }
+    assert_eq!(refusal(403, "hunter2?").describe("", Some(&"hunter2".into())), "status 403: [key]?");
+}
+
+#[test]
+fn retry_after_is_read_in_each_form() {
+    let asked = |name: &'static str, value: &str| {
+        Fault::refusal(429, &HeaderMap::from_iter([(name.parse().unwrap(), value.parse().unwrap())]), "").retry_after
+    };
+    assert_eq!(asked("retry-after", "2"), Some(Duration::from_secs(2)));
+    assert_eq!(asked("retry-after", "0.5"), Some(Duration::from_millis(500)));
+    assert_eq!(asked("retry-after-ms", "250"), Some(Duration::from_millis(250)));
+    assert!(asked("retry-after", "Fri, 01 Jan 2100 00:00:00 GMT").unwrap() > Duration::from_secs(86_400));
+    for unusable in ["-1", "NaN", "1e400", "soon", "Thu, 01 Jan 1970 00:00:00 GMT"] {
+        assert_eq!(asked("retry-after", unusable), None, "{unusable}");
+    }
+}

@@ -1,0 +1,122 @@
+use std::{borrow::Cow, collections::HashSet};
+
+use serde_json::{Map, Value, json};
+
+use super::{replayed, written};
+use crate::model::{
+    Call, Message, Reply,
+    message::Echo,
+    quirks::{Quirk, Quirks},
+    schema::portable,
+};
+
+fn calling(model: &str, ids: &[&str]) -> Reply {
+    let call =
+        |id: &&str| Call { name: "now".into(), arguments: Ok(Map::new()), id: id.to_string(), extra_content: None };
+    let echo = Echo { model: model.into(), fields: Map::from_iter([("reasoning_content".into(), json!("hm"))]) };
+    Reply { calls: ids.iter().map(call).collect(), echo: Some(echo.into()), ..Reply::default() }
+}
+
+#[test]
+fn neighbours_are_merged_and_nothing_unset_is_sent() {
+    let messages = [Message::User("a \"b\"".into()), Message::Assistant(" ".into()), Message::User("c".into())];
+    let expected = json!({
+        "model": "m",
+        "messages": [{"role": "system", "content": "Rules."}, {"role": "user", "content": "a \"b\"\n\nc"}],
+        "stream": true,
+        "stream_options": {"include_usage": true},
+    });
+    assert_eq!(written(&messages, "m", Quirks::default()), expected);
+}
+
+#[test]
+fn any_conversation_is_written_as_the_strictest_template_wants_it() {
+    let mut random = fastrand::Rng::with_seed(3);
+    for _ in 0..1000 {
+        let message = |_| {
+            let text = ["", "words"][random.usize(..2)];
+            let ids = &["call00001", "", "x", "x"][random.usize(..=4)..];
+            let reply = Reply { text: text.into(), ..calling(["m", "other"][random.usize(..2)], ids) };
+            match random.u8(..3) {
+                0 => Message::User(text.into()),
+                1 => Message::Assistant(text.into()),
+                _ => Message::Exchange { reply, results: vec!["1".into(); random.usize(..6)] },
+            }
+        };
+        let messages: Vec<Message> = (0..6).map(message).collect();
+        let body = written(&messages[random.usize(..=6)..], "m", Quirks::default());
+
+        let turns = body["messages"].as_array().unwrap();
+        let (mut ids, mut unanswered) = (HashSet::new(), Vec::new());
+        for pair in turns.windows(2) {
+            let roles = (pair[0]["role"].as_str().unwrap(), pair[1]["role"].as_str().unwrap());
+            match roles {
+                (_, "tool") => assert_eq!(unanswered.remove(0), &pair[1]["tool_call_id"], "{body}"),
+                ("system" | "assistant", "user") | ("user" | "tool", "assistant") if unanswered.is_empty() => {}
+                _ => panic!("{roles:?} in {body}"),
+            }
+            unanswered.extend(pair[1]["tool_calls"].as_array().into_iter().flatten().map(|call| &call["id"]));
+            assert!(roles.1 == "tool" || unanswered.iter().all(|id| *id != "" && ids.insert(*id)), "{body}");
+            assert!(pair[1]["tool_calls"].is_array() || !pair[1]["content"].as_str().unwrap().is_empty(), "{body}");
+        }
+        assert!(unanswered.is_empty() && ["user", "tool"].contains(&turns.last().unwrap()["role"].as_str().unwrap()));
+    }
+}
+
+#[test]
+fn another_models_broken_call_is_replayed_in_a_form_that_anyone_takes() {
+    let mut reply = calling("other", &["toolu_01-foreign"]);
+    (reply.calls[0].name, reply.calls[0].arguments) = ("no such.tool".into(), Err("broken".into()));
+    let call = json!({"type": "function", "id": "call00000", "function": {"name": "no_such_tool", "arguments": "{}"}});
+    assert_eq!(replayed(&reply, "m"), json!({"role": "assistant", "tool_calls": [call]}));
+}
+
+#[test]
+fn quirks_change_what_they_name() {
+    let exchange = |model| Message::Exchange { reply: calling(model, &["x"]), results: vec!["1".into()] };
+    let messages = [Message::User("Go.".into()), exchange("other"), exchange("m")];
+    let with = |quirk| written(&messages, "m", Quirks::default().with(quirk))["messages"].take();
+    let reasoning = |turns: Value| json!([turns[2]["reasoning_content"], turns[4]["reasoning_content"]]);
+    assert_eq!(reasoning(with(Quirk::NoStreamOptions)), json!([null, "hm"]));
+    assert_eq!(reasoning(with(Quirk::AlwaysReasoning)), json!(["", "hm"]));
+    assert_eq!(reasoning(with(Quirk::NoEcho)), json!([null, null]));
+    assert!(with(Quirk::SignCalls)[2]["tool_calls"][0]["extra_content"]["google"]["thought_signature"].is_string());
+    assert_eq!(with(Quirk::NoSystemRole)[0], json!({"role": "user", "content": "Rules.\n\nGo."}));
+}
+
+#[test]
+fn schemas_lose_the_keywords_that_providers_refuse() {
+    let schema = json!({
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "properties": {
+            "const": {"const": "on", "default": {"$ref": "data"}},
+            "maybe": {"type": ["string", "null"]},
+            "many": {"type": ["string", "integer"]},
+            "short": {"type": "string", "oneOf": [{"maxLength": 2}, {"pattern": "^x"}]},
+            "tree": {"allOf": [{"$ref": "#/$defs/tree"}], "description": "Mine."},
+        },
+        "oneOf": [{"required": ["maybe"]}, {"properties": {"more": {"type": "integer"}}}],
+        "$defs": {"tree": {"type": "object", "description": "Any.", "properties": {"left": {"$ref": "#/$defs/tree"}}}},
+    });
+    let expected = json!({"type": "object", "properties": {
+        "const": {"enum": ["on"], "default": {"$ref": "data"}},
+        "maybe": {"type": "string"},
+        "many": {"anyOf": [{"type": "string"}, {"type": "integer"}]},
+        "short": {"anyOf": [{"type": "string", "maxLength": 2}, {"type": "string", "pattern": "^x"}]},
+        "tree": {"type": "object", "description": "Mine.", "properties": {"left": {"type": "object"}}},
+        "more": {"type": "integer"},
+    }});
+    assert_eq!(*portable(&schema), expected);
+    assert!(matches!(portable(&expected), Cow::Borrowed(_)));
+    assert_eq!(*portable(&json!({})), json!({"type": "object", "properties": {}}));
+}
+
+#[test]
+fn references_that_double_at_every_level_stay_small() {
+    let level = |depth: usize| {
+        let next = json!({"$ref": format!("#/$defs/{}", depth + 1)});
+        (depth.to_string(), json!({"type": "object", "properties": {"a": next, "b": next}}))
+    };
+    let schema = json!({"$ref": "#/$defs/0", "$defs": (0..200).map(level).collect::<Map<_, _>>()});
+    assert!(portable(&schema).to_string().len() < 100_000);
+}
