@@ -55,7 +55,13 @@ impl Janitor {
 
     /// Has the process group killed if the server goes first.
     pub fn watch(&self, group: Pid) -> io::Result<()> {
-        self.tell("add", group)
+        match self.tell("add", group) {
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
+                tracing::warn!("the sandbox's janitor has been killed; if the server is too, code may outlive it");
+                Ok(())
+            }
+            told => told,
+        }
     }
 
     /// Must follow a group's end, since its number will be used again.
@@ -74,7 +80,11 @@ impl Janitor {
     pub async fn dismiss(&self) {
         let Some((pipe, mut child)) = self.process.lock().take() else { return };
         drop(pipe);
-        let _ = tokio::time::timeout(Duration::from_secs(10), child.wait()).await;
+        let ended = tokio::time::timeout(Duration::from_secs(10), child.wait()).await;
+        if !matches!(ended, Ok(Ok(status)) if status.success()) {
+            let root = self.root.clone();
+            let _ = tokio::task::spawn_blocking(move || folder::remove(&root)).await;
+        }
     }
 }
 

@@ -187,3 +187,34 @@ impl Pool {
         state.spares.extend(worker.ok().filter(|_| !self.slots.is_closed()));
     }
 }
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use futures::FutureExt;
+
+    use crate::{
+        sandbox::{Sandbox, Settings},
+        types::{Tenant, Variables},
+    };
+
+    #[tokio::test]
+    async fn one_tenants_backlog_does_not_hold_up_another() {
+        let limits = [("HANDOFF_SANDBOX_WORKERS", "2"), ("HANDOFF_SANDBOX_TENANT_WORKERS", "1")];
+        let variables = Variables::new(limits.map(|(name, value)| (name.to_owned(), value.to_owned())).into());
+        let sandbox = Sandbox::start(Settings::read(&variables));
+        let pool = sandbox.pool().await.unwrap();
+        let [a, b, c] = ["a", "b", "c"].map(Tenant::new);
+
+        let first = pool.slot(&a).await.unwrap();
+        let mut backlog = Box::pin(pool.slot(&a));
+        assert!((&mut backlog).now_or_never().is_none());
+        let _second = pool.slot(&b).now_or_never().unwrap().unwrap();
+        let mut newcomer = Box::pin(pool.slot(&c));
+        assert!((&mut newcomer).now_or_never().is_none());
+
+        drop(first);
+        assert!((&mut backlog).now_or_never().is_none());
+        assert!(newcomer.await.is_ok());
+        sandbox.close().await;
+    }
+}

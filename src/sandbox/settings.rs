@@ -73,7 +73,7 @@ impl Settings {
         let store = variables.text("HANDOFF_STORE").and_then(|url| url.strip_prefix("sqlite:").map(PathBuf::from));
         let private_paths = [
             Some(".env".into()),
-            store.or_else(|| dirs::data_dir().map(|data| data.join("handoff"))),
+            store.or_else(|| dirs::data_local_dir().map(|data| data.join("handoff"))),
             variables.text("HANDOFF_CONFIG").map(PathBuf::from),
             variables.text("HANDOFF_MCP_CONFIG").map(PathBuf::from),
         ];

@@ -19,7 +19,10 @@ pub async fn run(
     context: &ToolContext,
 ) -> Result<Value, ToolError> {
     let language = language_of(&folder.join(script)).await.ok_or_else(|| {
-        ToolError::new(format!("{} is not a Python, shell or JavaScript script, so it cannot run", script.strip_prefix(folder).unwrap_or(script).display()))
+        ToolError::new(format!(
+            "{} is not a Python, shell or JavaScript script, so it cannot run",
+            script.strip_prefix(folder).unwrap_or(script).display()
+        ))
     })?;
     let source = Source::File { folder: folder.to_owned(), path: script.to_owned() };
     let program = Program { language, source, arguments: arguments.to_vec(), timeout: None };
