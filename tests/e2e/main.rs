@@ -7,6 +7,8 @@ mod knowledge;
 mod mcp;
 mod slides;
 mod models;
+#[cfg(target_os = "linux")]
+mod sandbox;
 mod support;
 mod web_fetch;
 mod api;

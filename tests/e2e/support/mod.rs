@@ -26,6 +26,7 @@ pub mod port;
 pub mod postgres;
 pub mod probe;
 pub mod proxy;
+pub mod python;
 pub mod server;
 pub mod teams;
 pub mod terminal;

@@ -6,6 +6,7 @@ use std::{
     fs,
     io::{BufRead, BufReader},
     net::SocketAddr,
+    os::unix::{fs::chown, process::CommandExt},
     path::{Path, PathBuf},
     process::{Child, Command, ExitStatus, Stdio},
     sync::{Arc, LazyLock},
@@ -17,6 +18,8 @@ use tokio::net::TcpSocket;
 use tonic::transport::Channel;
 
 use super::{Model, eventually, proto::delegation_service_client::DelegationServiceClient, within};
+
+const BINARY: &str = env!("CARGO_BIN_EXE_handoff");
 
 pub type Client = DelegationServiceClient<Channel>;
 
@@ -46,6 +49,7 @@ pub struct Setup {
     folder: Arc<TempDir>,
     variables: BTreeMap<String, OsString>,
     flags: Vec<OsString>,
+    user: Option<u32>,
 }
 
 /// What a command that has ended left behind.
@@ -88,6 +92,18 @@ impl Setup {
             .env("MODEL_AGENT_API_KEY", Model::KEY)
     }
 
+    /// Runs the binary as another user, which only root can do.
+    pub fn user(self, user: Option<u32>) -> Self {
+        if user.is_some() {
+            chown(self.folder.path(), user, user).unwrap();
+            // That user may have no way into the build folder. A copy made by this process could be busy when it is run.
+            let binary = self.path("handoff");
+            let copy = || Command::new("cp").arg(BINARY).arg(&binary).status().unwrap().success();
+            assert!(fs::hard_link(BINARY, &binary).is_ok() || copy());
+        }
+        Self { user, ..self }
+    }
+
     /// Writes a file, and the folders above it, under the working folder.
     pub fn file(self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) -> Self {
         let path = self.path(path);
@@ -103,7 +119,10 @@ impl Setup {
 
     /// The binary in this folder and environment, with no arguments yet.
     pub fn command(&self) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_handoff"));
+        let mut command = Command::new(self.user.map_or(BINARY.into(), |_| self.path("handoff")));
+        if let Some(user) = self.user {
+            command.uid(user).gid(user);
+        }
         command.env_clear().envs(&self.variables).current_dir(self.folder.path()).stdin(Stdio::null());
         command
     }
@@ -164,7 +183,12 @@ impl Server {
     /// An empty folder with a SQLite store in it, and no way out of this machine.
     pub fn setup() -> Setup {
         let closed = closed_address().to_string();
-        let setup = Setup { folder: Arc::new(TempDir::new().unwrap()), variables: BTreeMap::new(), flags: Vec::new() };
+        let setup = Setup {
+            folder: Arc::new(TempDir::new().unwrap()),
+            variables: BTreeMap::new(),
+            flags: Vec::new(),
+            user: None,
+        };
         let (home, store) = (setup.folder.path().to_owned(), setup.path("store.db"));
         setup
             .env("PATH", std::env::var_os("PATH").unwrap_or_default())

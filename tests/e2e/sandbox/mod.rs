@@ -1,0 +1,9 @@
+//! Python tools, skill scripts and `run_code`.
+
+mod bad_code;
+mod capability;
+mod confinement;
+mod files;
+mod functions;
+mod lifetime;
+mod programs;
