@@ -29,7 +29,8 @@ pub struct Extensions {
 /// Serves until SIGTERM or Ctrl-C, then drains. It sets up logging, and prints `listening on ADDRESS` once ready.
 /// An error has one line for each problem.
 pub async fn serve(variables: Variables, extensions: Extensions) -> Result<(), String> {
-    let filter = EnvFilter::new(variables.text("HANDOFF_LOG").unwrap_or_else(|| "warn".to_owned()));
+    // rmcp logs whole URLs and messages, which may hold keys.
+    let filter = EnvFilter::new(variables.text("HANDOFF_LOG").unwrap_or_else(|| "warn".to_owned()) + ",rmcp=off");
     tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).init();
     let shutdown = shutdown_signal().map_err(|error| format!("cannot listen for signals: {error}"))?;
     let (service, settings) = assemble(variables, extensions).await?;
