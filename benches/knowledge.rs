@@ -97,7 +97,8 @@ async fn measure(count: usize) {
         let (mut times, mut hits) = (Vec::new(), 0);
         for _ in 0..SEARCHES {
             let request = Probe::request(&["local_kb:docs"], &json!({"query": query(&mut random)}));
-            hits += server.run(StartRun { session_id: String::new(), ..request }).await.output().parse::<usize>().unwrap();
+            hits +=
+                server.run(StartRun { session_id: String::new(), ..request }).await.output().parse::<usize>().unwrap();
             let arrivals = std::mem::take(&mut *arrivals.lock());
             times.push(arrivals[1] - arrivals[0]);
         }

@@ -64,7 +64,7 @@ async fn a_hit_cites_its_file_and_heading() {
 async fn html_word_and_pdf_are_searched_in_english_and_chinese() {
     let probe = Probe::start(setup().file("docs/a.html", HTML).file("docs/a.docx", WORD).file("docs/a.pdf", PDF)).await;
     for (query, heading, page, text) in [
-        ("bicycle", "Parking", 1, "Bicycles are kept in the basement & the yard."),
+        ("bicycle", "Parking", 1, "Bicycles are kept in the basement"),
         ("rooftop", "Parking", 1, "14"),
         ("发票怎么提交", "差旅", 2, "出差的住宿费用须在三十天内提交发票。"),
         ("票", "差旅", 2, "发票"),

@@ -169,7 +169,7 @@ async fn a_bad_server_costs_only_its_own_tools() {
         "unreachable": {"url": format!("http://{}/mcp?key={KEY}", closed_address())},
         "unfinished": {"command": "x", "env": {"K": "${UNSET}"}},
     });
-    let probe = Probe::start(setup(servers).env("HANDOFF_SOURCE_TIMEOUT", "200ms")).await;
+    let probe = Probe::start(setup(servers).env("HANDOFF_SOURCE_TIMEOUT", "200ms").env("HANDOFF_LOG", "debug")).await;
     let settled = async || {
         let (_, report) = probe.collect("mcp").await;
         report.notes.iter().filter(|note| note.message.contains("still starting")).count() == 1

@@ -64,7 +64,25 @@ fn to_markdown(html: &str) -> Result<String, String> {
         ol_number_spacing: 1,
         ..Options::default()
     };
-    HtmlToMarkdown::builder().options(options).build().convert(html).map_err(|error| error.to_string())
+    // A table with no header would become one paragraph a cell, which suits only those that lay out a page.
+    let page = parse(html)?;
+    for table in page.doc.select("table:not(:has(th, table, h1, h2, h3, pre))").iter() {
+        table.select_single("tr").children().rename("th");
+    }
+    let converter = HtmlToMarkdown::builder().options(options).build();
+    let markdown = converter.convert(&*page.doc.html()).map_err(|error| error.to_string())?;
+    Ok(markdown.lines().map(without_padding).collect::<Vec<_>>().join("\n"))
+}
+
+/// Every cell of a table is padded to its column's widest, which can be most of a page.
+fn without_padding(line: &str) -> String {
+    if !(line.starts_with("| ") && line.ends_with(" |")) {
+        return line.to_owned();
+    }
+    let words = line
+        .split_whitespace()
+        .map(|word| if word.len() > 3 && word.trim_matches('-').is_empty() { "---" } else { word });
+    words.collect::<Vec<_>>().join(" ")
 }
 
 fn title(page: &Readability) -> Option<String> {
@@ -110,6 +128,12 @@ mod tests {
             <p>See <a href="/x">this  link</a>.<img src="data:image/png;base64,AAAA"></p><ul><li>one<li>two</ul>"#;
         assert_eq!(text(html, "", true), "## Head **two**\n\nSee [this link](https://a.test/x).\n\n- one\n- two");
         assert_eq!(text(html, "", false), "Head two\n\nSee this link.\n\none\ntwo");
+    }
+
+    #[test]
+    fn a_table_without_a_header_keeps_its_rows() {
+        let html = b"<table><tr><td>Level<td>Spaces<tr><td>The rooftop<td>14</table>";
+        assert_eq!(text(html, "", true), "| Level | Spaces |\n| --- | --- |\n| The rooftop | 14 |");
     }
 
     #[test]
