@@ -114,18 +114,20 @@ impl Listing {
         self.notes.extend_from_slice(&part.notes);
     }
 
+    /// The error has a near ref, or the note on what the ref may have meant.
     pub(crate) fn find(&self, reference: &str) -> Result<Arc<Resource>, String> {
+        const MAX_TYPOS: usize = 3;
         if let Some(resource) = self.resources.iter().find(|resource| resource.reference == reference) {
             return Ok(resource.clone());
         }
         let mut message = format!("the source {} does not offer it", self.source);
-        let wanted = shorten(reference, 200);
         let nearest = self
             .resources
             .iter()
-            .map(|resource| (strsim::levenshtein(&wanted, &resource.reference), &resource.reference))
+            .filter(|resource| resource.reference.len().abs_diff(reference.len()) <= MAX_TYPOS)
+            .map(|resource| (strsim::levenshtein(reference, &resource.reference), &resource.reference))
             .min_by_key(|(distance, _)| *distance);
-        if let Some((..=3, nearest)) = nearest {
+        if let Some((..=MAX_TYPOS, nearest)) = nearest {
             message += &format!("; did you mean {nearest}?");
         }
         let name = reference.split_once(':').map_or(reference, |(_, name)| name);

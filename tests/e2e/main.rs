@@ -9,6 +9,11 @@ mod slides;
 mod models;
 #[cfg(target_os = "linux")]
 mod sandbox;
+mod catalog;
+mod skill_folders;
+mod skill_hub;
+mod skill_spaces;
+mod skill_tools;
 mod support;
 mod web_fetch;
 mod api;

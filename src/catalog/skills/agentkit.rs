@@ -1,7 +1,7 @@
 //! The account's AgentKit Skill Spaces, whose archives are in TOS.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     sync::Arc,
     time::Duration,
 };
@@ -28,8 +28,8 @@ const OTHER_INTERFACE: &str = "interface type not consistent with skill type";
 
 pub struct Spaces {
     cloud: Cloud,
-    /// Empty: every space of the account.
-    allowed: Vec<String>,
+    /// The ids that the operator named, legacy ones too. With no others, every space of the account is offered.
+    configured: BTreeSet<String>,
     limits: Limits,
     turns: Arc<Semaphore>,
     /// The names of the account's spaces, by id.
@@ -39,10 +39,10 @@ pub struct Spaces {
 }
 
 impl Spaces {
-    pub fn new(cloud: Cloud, allowed: Vec<String>, limits: Limits, lifetime: Duration) -> Self {
+    pub fn new(cloud: Cloud, configured: BTreeSet<String>, limits: Limits, lifetime: Duration) -> Self {
         Self {
             cloud,
-            allowed,
+            configured,
             limits,
             turns: Arc::new(Semaphore::new(SPACES_AT_ONCE)),
             names: Recent::new(lifetime, 1),
@@ -52,7 +52,12 @@ impl Spaces {
     }
 
     fn allows(&self, space: &str) -> bool {
-        self.allowed.is_empty() || self.allowed.iter().any(|id| id == space)
+        !is_legacy(space) && (self.configured.contains(space) || self.configured.iter().all(|id| is_legacy(id)))
+    }
+
+    /// This source answers for every id but those that have a source of their own, if only to refuse it.
+    fn answers_for(&self, space: &str) -> bool {
+        !(is_legacy(space) && self.configured.contains(space))
     }
 
     async fn names(&self, deadline: Instant) -> Result<Arc<BTreeMap<String, String>>, String> {
@@ -92,18 +97,18 @@ impl ResourceSource for Spaces {
 
     /// The ids of spaces have a hyphen, as in `ss-1a2b`, and other sources' prefixes have none.
     fn owns(&self, reference: &str) -> bool {
-        reference.split_once(':').is_some_and(|(space, _)| space.contains('-') && !is_legacy(space))
+        reference.split_once(':').is_some_and(|(space, _)| space.contains('-') && self.answers_for(space))
     }
 
     async fn list(&self, search: &Search) -> Result<Arc<Listing>, Unlisted> {
         self.cloud.credentials().await.map_err(|error| Unlisted::Skipped(error.into()))?;
-        let mut ids: Vec<&String> = search.skill_source_ids.iter().filter(|id| !is_legacy(id)).collect();
+        let mut ids: Vec<&String> = search.skill_source_ids.iter().filter(|id| self.answers_for(id)).collect();
         if ids.is_empty() && !search.skill_source_ids.is_empty() {
             return Err(Unlisted::Skipped("skill_source_ids names none of its spaces".to_owned()));
         }
         let names = self.names(search.deadline).await.map_err(Unlisted::Failed)?;
         if ids.is_empty() {
-            ids = if self.allowed.is_empty() { names.keys().collect() } else { self.allowed.iter().collect() };
+            ids = names.keys().chain(&self.configured).filter(|id| self.allows(id)).collect();
         }
         ids.sort();
         ids.dedup();

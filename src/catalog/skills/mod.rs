@@ -51,14 +51,13 @@ impl Settings {
 
 pub fn sources(settings: Settings, cloud: &Cloud, limits: Limits) -> Vec<Arc<dyn ResourceSource>> {
     let lifetime = settings.listing_lifetime;
-    let (legacy, current): (Vec<String>, Vec<String>) = settings.spaces.into_iter().partition(|id| is_legacy(id));
     let mut sources: Vec<Arc<dyn ResourceSource>> = vec![
         Arc::new(folders::Folders::new(settings.folders, limits)),
-        Arc::new(agentkit::Spaces::new(cloud.clone(), current, limits, lifetime)),
+        Arc::new(agentkit::Spaces::new(cloud.clone(), settings.spaces.clone(), limits, lifetime)),
     ];
-    for id in legacy {
-        let rule = settings.policy.as_ref().and_then(|policy| policy.rule_for(&id));
-        sources.push(Arc::new(legacy::Space::new(&id, rule, cloud.clone(), limits, lifetime)));
+    for id in settings.spaces.iter().filter(|id| is_legacy(id)) {
+        let rule = settings.policy.as_ref().and_then(|policy| policy.rule_for(id));
+        sources.push(Arc::new(legacy::Space::new(id, rule, cloud.clone(), limits, lifetime)));
     }
     if let Some(addresses) = settings.hub {
         sources.push(Arc::new(hub::Hub::new(addresses, limits, lifetime)));

@@ -28,6 +28,7 @@ pub mod probe;
 pub mod proxy;
 pub mod python;
 pub mod server;
+pub mod skills;
 pub mod teams;
 pub mod terminal;
 
