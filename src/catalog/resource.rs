@@ -45,7 +45,7 @@ impl Resource {
         Self {
             reference: reference.into(),
             kind,
-            name: shorten(name.trim(), MAX_NAME_CHARS),
+            name: shorten(name.trim(), MAX_NAME_CHARS).replace(char::is_control, " "),
             description: shorten(description.trim(), MAX_DESCRIPTION_CHARS),
             source: String::new(),
             version: None,

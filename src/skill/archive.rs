@@ -20,6 +20,10 @@ use super::{
 };
 use crate::types::{sha256_hex, shorten};
 
+/// Unpacking makes a folder for each part of a path, and those count toward no other limit.
+const MAX_PATH_PARTS: usize = 32;
+const MAX_PATH_BYTES: usize = 1024;
+
 type Zip = ZipArchive<Cursor<Bytes>>;
 
 pub struct Skill {
@@ -138,6 +142,12 @@ fn index(zip: &Zip, limits: Limits) -> Result<(BTreeMap<String, Entry>, Vec<Stri
         let path = normalize(&name).ok_or_else(|| format!("the archive's entry {} leaves its folder", shown()))?;
         if path.is_empty() || path.split('/').any(is_litter) {
             continue;
+        }
+        if path.len() > MAX_PATH_BYTES || path.split('/').count() > MAX_PATH_PARTS {
+            return Err(format!(
+                "the path {} is over {MAX_PATH_BYTES} bytes or {MAX_PATH_PARTS} folders long",
+                shown()
+            ));
         }
         if file.encrypted() {
             return Err("the archive is protected by a password".to_owned());

@@ -12,6 +12,8 @@ use bytes::Bytes;
 use crate::types::sha256_hex;
 
 const DIGEST_CHARS: usize = 64;
+/// Each write lists the folder, so this bounds its cost.
+const MAX_ENTRIES: usize = 10_000;
 const ENTRY_SUFFIX: &str = ".cached-skill";
 const PARTIAL_SUFFIX: &str = ".partial-skill";
 /// A partial file this old was left by a process that died.
@@ -66,9 +68,9 @@ impl Disk {
         }
         entries.sort();
         let mut kept = 0;
-        for (_, size, path) in entries.into_iter().rev() {
+        for (newer, (_, size, path)) in entries.into_iter().rev().enumerate() {
             kept += size;
-            if kept > max_bytes {
+            if kept > max_bytes || newer >= MAX_ENTRIES {
                 fs::remove_file(path).ok();
             }
         }

@@ -1,9 +1,13 @@
 //! The YAML at the top of `SKILL.md`, which is often not valid.
 
+use std::collections::HashMap;
+
 use serde_json::{Map, Value};
 
+const KEYS: [&str; 6] = ["name", "description", "license", "compatibility", "allowed-tools", "metadata"];
+
 pub struct FrontMatter {
-    /// The keys are in lower case.
+    /// The specification's keys, in lower case.
     pub fields: Map<String, Value>,
     /// It could not be read as YAML, so it was read one key at a time.
     pub mended: bool,
@@ -12,7 +16,10 @@ pub struct FrontMatter {
 pub fn read(text: &str) -> FrontMatter {
     let whole = yaml(text).filter(|fields| fields.iter().all(|(key, value)| is_sound(key, value)));
     match whole {
-        Some(fields) => FrontMatter { fields, mended: false },
+        Some(mut fields) => {
+            fields.retain(|key, _| KEYS.contains(&key.as_str()));
+            FrontMatter { fields, mended: false }
+        }
         None => FrontMatter { fields: by_key(text), mended: !text.trim().is_empty() },
     }
 }
@@ -34,7 +41,8 @@ pub fn by_key(text: &str) -> Map<String, Value> {
         let value = parsed.and_then(|mut fields| fields.remove("value")).filter(|value| is_sound(&key, value));
         (key, value.unwrap_or_else(|| plain_text(&text).into()))
     };
-    entries.into_iter().map(read_entry).collect()
+    let mut entries: HashMap<String, String> = entries.into_iter().collect();
+    KEYS.iter().filter_map(|key| entries.remove_entry(*key)).map(read_entry).collect()
 }
 
 fn yaml(text: &str) -> Option<Map<String, Value>> {

@@ -7,6 +7,7 @@ use crate::types::{decode_text, shorten};
 
 /// Over three times the largest that was found in public collections.
 pub const MAX_MANIFEST_BYTES: u64 = 1 << 20;
+const MAX_FIELD_BYTES: usize = 1024;
 const MAX_NAME_CHARS: usize = 64;
 const MAX_DESCRIPTION_CHARS: usize = 1024;
 
@@ -16,7 +17,8 @@ pub struct Manifest {
     pub name: String,
     pub description: String,
     pub instructions: String,
-    /// The optional keys of the specification that it has.
+    pub version: Option<String>,
+    /// The optional keys of the specification that it has, unless they are too long to show.
     pub optional: Map<String, Value>,
     /// Each way in which it breaks the specification.
     pub warnings: Vec<String>,
@@ -73,18 +75,17 @@ impl Manifest {
         if let Some(tools) = fields.remove("allowed-tools") {
             fields.insert("allowed_tools".to_owned(), tools);
         }
-        fields.retain(|key, _| ["license", "compatibility", "allowed_tools", "metadata"].contains(&key.as_str()));
+        let version = fields.get("metadata").and_then(|metadata| metadata["version"].as_str());
+        let version = version.map(|version| shorten(version, MAX_NAME_CHARS));
+        fields.retain(|key, value| key != "name" && key != "description" && value.to_string().len() <= MAX_FIELD_BYTES);
         Ok(Self {
             name: shorten(&name, MAX_NAME_CHARS),
             description: shorten(&description, MAX_DESCRIPTION_CHARS),
             instructions: body.trim_start_matches('\n').trim_end().to_owned(),
+            version,
             optional: fields,
             warnings,
         })
-    }
-
-    pub fn version(&self) -> Option<String> {
-        self.optional.get("metadata")?["version"].as_str().map(|version| shorten(version, MAX_NAME_CHARS))
     }
 }
 

@@ -246,6 +246,7 @@ async fn bad_archives_fail_the_blueprint_and_are_not_cached() {
         ("crowded", with(&["a", "b", "c"].map(|name| (name, Vec::new()))), "HANDOFF_MAX_SKILL_FILES"),
         ("backslash", with(&[("..\\x", Vec::new())]), "leaves its folder"),
         ("drive", with(&[("C:\\x", Vec::new())]), "leaves its folder"),
+        ("deep", with(&[(&["a"; 40].join("/"), Vec::new())]), "32 folders"),
         ("page", b"<html>Sign in</html>".to_vec(), "not a zip archive"),
     ];
     let limits = [("ARCHIVE_BYTES", "16KiB"), ("BYTES", "64KiB"), ("FILES", "3")];

@@ -21,7 +21,7 @@ use crate::{
 
 const NAME: &str = "skill_space:agentkit";
 const SPACES_AT_ONCE: usize = 4;
-const MAX_SPACES: u64 = 10_000;
+const MAX_SPACES: usize = 10_000;
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(60);
 /// How `GetSkillVersion` refuses a skill that only `GetSkillInfo` knows.
 const OTHER_INTERFACE: &str = "interface type not consistent with skill type";
@@ -46,13 +46,17 @@ impl Spaces {
             limits,
             turns: Arc::new(Semaphore::new(SPACES_AT_ONCE)),
             names: Recent::new(lifetime, 1),
-            listings: Recent::new(lifetime, MAX_SPACES),
+            listings: Recent::new(lifetime, MAX_SPACES as u64),
             versions: Recent::new(lifetime, 1000),
         }
     }
 
     fn allows(&self, space: &str) -> bool {
         !is_legacy(space) && (self.configured.contains(space) || self.configured.iter().all(|id| is_legacy(id)))
+    }
+
+    fn check(&self, space: &str) -> Result<(), &'static str> {
+        self.allows(space).then_some(()).ok_or("it is not one of this server's spaces (SKILL_SPACE_ID)")
     }
 
     /// This source answers for every id but those that have a source of their own, if only to refuse it.
@@ -74,9 +78,7 @@ impl Spaces {
     }
 
     async fn space(&self, id: &str, deadline: Instant) -> Result<Arc<Listing>, String> {
-        if !self.allows(id) {
-            return Err("it is not one of this server's spaces (SKILL_SPACE_ID)".to_owned());
-        }
+        self.check(id)?;
         let name = self.names(deadline).await?.get(id).ok_or("the account has no such Skill Space")?.clone();
         let (cloud, turns, space) = (self.cloud.clone(), self.turns.clone(), id.to_owned());
         let load = async move {
@@ -106,6 +108,9 @@ impl ResourceSource for Spaces {
         if ids.is_empty() && !search.skill_source_ids.is_empty() {
             return Err(Unlisted::Skipped("skill_source_ids names none of its spaces".to_owned()));
         }
+        if ids.len() > MAX_SPACES {
+            return Err(Unlisted::Failed(format!("skill_source_ids has more than {MAX_SPACES} ids")));
+        }
         let names = self.names(search.deadline).await.map_err(Unlisted::Failed)?;
         if ids.is_empty() {
             ids = names.keys().chain(&self.configured).filter(|id| self.allows(id)).collect();
@@ -122,6 +127,7 @@ impl ResourceSource for Spaces {
     }
 
     async fn open(&self, resource: &Resource) -> Result<Content, String> {
+        self.check(resource.reference.split_once(':').unwrap_or_default().0)?;
         let key = json!([resource.reference, resource.version]).to_string();
         let load = locate(self.cloud.clone(), resource.clone());
         let found = self.versions.get(&key, Instant::now() + LOOKUP_TIMEOUT, load).await?;

@@ -125,7 +125,7 @@ fn read(file: &Path, limits: Limits) -> Result<Entry, String> {
     let name = [&manifest.name, &*folder].into_iter().map(safe_name).find(|name| !name.is_empty());
     let reference = format!("{PREFIX}{}", name.as_deref().unwrap_or("skill"));
     let resource = Resource::new(ResourceKind::Skill, reference, &manifest.name, &manifest.description)
-        .with_version(manifest.version())
+        .with_version(manifest.version)
         .with_locator(json!(location.to_str().ok_or("its path is not UTF-8")?));
     Ok(Entry { resource: shared(resource), warnings: manifest.warnings, named_as_folder })
 }

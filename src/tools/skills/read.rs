@@ -10,10 +10,9 @@ use crate::{
     types::decode_text,
 };
 
-/// With the other two, this keeps a result under the 64 KiB that a model is shown by default.
+/// Together these keep a result under the 64 KiB that a model is shown by default.
 const PAGE_BYTES: usize = 48 << 10;
 const FILE_LIST_BYTES: usize = 6 << 10;
-const FIELD_BYTES: usize = 1 << 10;
 
 #[derive(Deserialize)]
 pub struct Load {
@@ -47,8 +46,7 @@ pub fn instructions(shelf: &Shelf, arguments: Load) -> Result<Value, ToolError> 
     let mut front_matter = Map::new();
     front_matter.insert("name".to_owned(), bound.name.as_str().into());
     front_matter.insert("description".to_owned(), manifest.description.as_str().into());
-    front_matter
-        .extend(manifest.optional.clone().into_iter().filter(|(_, value)| value.to_string().len() <= FIELD_BYTES));
+    front_matter.extend(manifest.optional.clone());
     result["frontmatter"] = front_matter.into();
 
     let mut files: Vec<&str> = bound.skill.paths().filter(|path| manifest_rank(path).is_none()).collect();
