@@ -21,8 +21,16 @@ mod team;
 mod tools;
 mod types;
 
+use std::sync::Arc;
+
 pub use agent::{Leaf, LeafFactory};
-pub use tools::{Tool, ToolContext, ToolError};
+pub use async_trait::async_trait;
+pub use catalog::{Content, KnowledgeFactory, Listing, Resource, ResourceKind, ResourceSource, Search, Unlisted};
+pub use skill::SkillFiles;
+pub use tools::{
+    Tool, ToolContext, ToolError,
+    knowledge::{Hit, KnowledgeBase},
+};
 pub use types::{Artifact, ToolSpec};
 
 /// Builds a `handoff` program with extensions of your own.
@@ -37,9 +45,21 @@ impl Builder {
         Self::default()
     }
 
+    /// Offers the resources of `source` beside the standard ones.
+    pub fn resource_source(mut self, source: impl ResourceSource + 'static) -> Self {
+        self.extensions.catalog.sources.push(Arc::new(source));
+        self
+    }
+
+    /// Asks `factory` first for every knowledge base that a node binds.
+    pub fn knowledge_factory(mut self, factory: impl KnowledgeFactory + 'static) -> Self {
+        self.extensions.catalog.knowledge_factory = Some(Arc::new(factory));
+        self
+    }
+
     /// Lets `factory` change every LLM node of every blueprint.
     pub fn leaf_factory(mut self, factory: impl LeafFactory + 'static) -> Self {
-        self.extensions.leaf_factory = Some(std::sync::Arc::new(factory));
+        self.extensions.leaf_factory = Some(Arc::new(factory));
         self
     }
 

@@ -10,6 +10,7 @@ mod models;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod catalog;
+mod extending;
 mod skill_folders;
 mod skill_hub;
 mod skill_spaces;

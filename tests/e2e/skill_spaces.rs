@@ -152,7 +152,10 @@ async fn a_request_only_narrows_the_servers_spaces() {
 async fn a_legacy_skill_is_listed_downloaded_and_used() {
     for provider in Provider::BOTH {
         let (cloud, _model, setup) = setup(provider).await;
-        let cases = replay(&cloud, &[("skill-hub-spaces", "list_two_pages"), ("skill-hub-spaces", "download")]);
+        // The download was captured only on Volcengine, but both providers use the one host.
+        let download = Cloud::start(Provider::Volcengine).await.case("skill-hub-spaces", "download");
+        let cases = [cloud.case("skill-hub-spaces", "list_two_pages"), download];
+        cases.iter().for_each(|case| cloud.replay(case));
         let setup = setup.env("SKILL_HUB_SPACE_ID", "sp-test").env("SKILLHUB_LIST_SKILLS_PAGE_SIZE", "1");
         let server = setup.start().await;
 

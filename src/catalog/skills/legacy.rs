@@ -77,6 +77,11 @@ impl Space {
         self.rule.as_ref().is_none_or(|rule| rule.ids.contains(skill) == (rule.mode == Mode::Allow))
     }
 
+    fn allowed_id<'a>(&self, reference: &'a str) -> Result<&'a str, &'static str> {
+        let (_, id) = reference.split_once(':').unwrap_or_default();
+        self.allows(id).then_some(id).ok_or("SKILL_SPACE_POLICY hides it")
+    }
+
     async fn load(self) -> Result<Arc<Listing>, String> {
         let body = json!({"Filter": {"SkillSpaceId": self.id}});
         let items = self.cloud.list(&self.cloud.settings().skill_spaces, "/ListSkills", &body).await?;
@@ -121,11 +126,13 @@ impl ResourceSource for Space {
         self.listing.get("", search.deadline, self.clone().load()).await.map_err(Unlisted::Failed)
     }
 
+    async fn find(&self, reference: &str, search: &Search) -> Result<Arc<Resource>, String> {
+        self.allowed_id(reference)?;
+        self.list(search).await.map_err(|unlisted| unlisted.to_string())?.find(reference)
+    }
+
     async fn open(&self, resource: &Resource) -> Result<Content, String> {
-        let (_, id) = resource.reference.split_once(':').unwrap_or_default();
-        if !self.allows(id) {
-            return Err("SKILL_SPACE_POLICY hides it".to_owned());
-        }
+        let id = self.allowed_id(&resource.reference)?;
         let mut body = json!({"SkillId": id, "IsPreview": true});
         if let Some(version) = &resource.version {
             body["SkillVersionId"] = version.as_str().into();

@@ -50,6 +50,7 @@ pub struct Setup {
     variables: BTreeMap<String, OsString>,
     flags: Vec<OsString>,
     user: Option<u32>,
+    program: PathBuf,
 }
 
 /// What a command that has ended left behind.
@@ -68,6 +69,11 @@ impl Setup {
 
     pub fn envs(self, variables: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<OsStr>)>) -> Self {
         variables.into_iter().fold(self, |setup, (name, value)| setup.env(name.as_ref(), value))
+    }
+
+    /// Runs another program built on the library.
+    pub fn program(self, program: PathBuf) -> Self {
+        Self { program, ..self }
     }
 
     pub fn unset(mut self, name: &str) -> Self {
@@ -119,7 +125,7 @@ impl Setup {
 
     /// The binary in this folder and environment, with no arguments yet.
     pub fn command(&self) -> Command {
-        let mut command = Command::new(self.user.map_or(BINARY.into(), |_| self.path("handoff")));
+        let mut command = Command::new(self.user.map_or(self.program.clone(), |_| self.path("handoff")));
         if let Some(user) = self.user {
             command.uid(user).gid(user);
         }
@@ -188,6 +194,7 @@ impl Server {
             variables: BTreeMap::new(),
             flags: Vec::new(),
             user: None,
+            program: BINARY.into(),
         };
         let (home, store) = (setup.folder.path().to_owned(), setup.path("store.db"));
         setup

@@ -1,0 +1,28 @@
+//! The example program that uses the library's three extension traits.
+
+use std::path::Path;
+
+use serde_json::json;
+
+use crate::support::{Server, skills::*};
+
+#[tokio::test]
+async fn the_example_adds_a_source_a_knowledge_base_and_a_rule() {
+    let example = Path::new(env!("CARGO_BIN_EXE_handoff")).with_file_name("examples").join("extended");
+    assert!(example.exists(), "{example:?} is missing: run plain `cargo test`, or `cargo build --example extended`");
+    let model = puppet().await;
+    let server = Server::setup().program(example).model(&model).start().await;
+
+    let found = collect(&server, &["customer"]).await;
+    assert_eq!(found.source("shop").count, 3);
+    found.bind(&server, &["shop:shipping", "shop:replies", "shop:handbook"]).await;
+    let shipping = ("shipping_cost", json!({"grams": 1500}));
+    let search = ("search_selected_knowledge", json!({"query": "Returns?"}));
+    let results = found.call(&server, &[shipping.clone(), search, load("replies")]).await;
+
+    assert_has(model.request(0).system(), "Never promise a delivery date.");
+    assert_eq!(results[0], json!({"cents": 700}));
+    assert_has(&results[1], "sent back for 30 days");
+    assert_has(&results[2]["instructions"], "Quote the handbook");
+    assert_eq!(call_saved(&server, &["shop:shipping"], &[shipping]).await, results[..1]);
+}
