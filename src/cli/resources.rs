@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// Without keywords there is no ranking to cut by, so the listing is as long as a server allows.
-const MOST_RESOURCES: u32 = u32::MAX;
+const MOST_RESOURCES: u32 = 100_000;
 /// One long ref must not push every description off the screen.
 const WIDEST_COLUMN: usize = 40;
 
