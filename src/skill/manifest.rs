@@ -94,6 +94,8 @@ fn split(text: &str) -> Result<Option<(&str, &str)>, String> {
     let is_fence = |line: &str| line.trim_end().len() >= 3 && line.trim_end().bytes().all(|byte| byte == b'-');
     let text = text.trim_start_matches(|character: char| character.is_whitespace() || character == '\u{feff}');
     let Some((_, rest)) = text.split_once('\n').filter(|(first, _)| is_fence(first)) else { return Ok(None) };
+    // YAML that is pasted in may bring its own `---`.
+    let rest = rest.strip_prefix("---\n").filter(|rest| rest.starts_with("name:")).unwrap_or(rest);
     let mut end = 0;
     for line in rest.split_inclusive('\n') {
         if is_fence(line) || line.trim_end() == "..." {
@@ -146,6 +148,7 @@ mod tests {
             clean.replace('\n', "\r"),
             format!("\u{feff}{clean}"),
             format!("\n  \n{clean}"),
+            format!("---\n{clean}"),
             clean.replacen("---\n", "--- \t\n", 2),
             clean.replace("name:", "tags: [a, b]\nauthor: a --- b\nName:"),
             clean.replace("Writes 周报", ">\n  Writes\n  周报"),
