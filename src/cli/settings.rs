@@ -43,7 +43,7 @@ pub fn join(name: &str, items: &[String]) -> Outcome<String> {
 }
 
 fn read_dotenv(path: &Path) -> Outcome<Values> {
-    let text = files::read_text(path)? + "\n";
+    let text = files::read_text(path)?.replace("\r\n", "\n").replace('\r', "\n") + "\n";
     // The parser's own message would quote the line, which may hold a key.
     let explain = |error| {
         let fault = if let dotenvy::Error::LineParse(fault, _) = &error { fault.lines().next() } else { None };

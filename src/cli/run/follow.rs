@@ -112,7 +112,9 @@ impl Follower {
                 () = sleep_until(self.cancel_by.unwrap_or_else(Instant::now)), if self.cancel_by.is_some() => {
                     return Err(unconfirmed());
                 }
-                _ = frames.tick(), if !self.approvals.is_asking() => self.progress.draw(),
+                _ = frames.tick() => if !self.approvals.is_asking() {
+                    self.progress.draw();
+                },
             }
         }
     }
@@ -142,8 +144,11 @@ impl Follower {
     }
 
     fn reopen(&mut self, status: Status) -> Outcome<Events> {
-        // A status with a source was made on this side. Before the first event it means a wrong address or protocol.
-        let broke = status.source().is_some() && self.last_sequence > 0;
+        // A status with a source was made on this side. Twice before any event, it means a wrong protocol.
+        let broke = status.source().is_some() && (self.last_sequence > 0 || self.lost_at.is_none());
+        if status.source().is_some() && !broke && status.code() != Code::Unavailable {
+            return Err(explain(status) + "; if it uses TLS, give --server an https:// URL");
+        }
         if self.patience.is_zero() || !(broke || status.code() == Code::Unavailable) {
             return Err(explain(status));
         }
@@ -183,7 +188,9 @@ impl Follower {
             }
             // An attachment comes from no node.
             Some(Event::Artifact(file)) if !response.execution_id.is_empty() => self.files.push(file),
-            Some(Event::ApprovalRequest(call)) if self.cancel_by.is_none() => self.approvals.add(response.node, call),
+            Some(Event::ApprovalRequest(call)) if !response.answered && self.cancel_by.is_none() => {
+                self.approvals.add(response.node, call)
+            }
             Some(Event::ToolResult(result)) => self.approvals.settle(&result.call_id),
             Some(Event::RunFinished(finished)) => return Ok(Some(finished)),
             _ => {}

@@ -9,7 +9,7 @@ mod row;
 mod screen;
 mod tree;
 
-use std::{path::Path, process::ExitCode, time::Duration};
+use std::{io::IsTerminal, path::Path, process::ExitCode, time::Duration};
 
 use bytesize::ByteSize;
 
@@ -126,7 +126,13 @@ async fn converse(arguments: &Run, client: Client, start: StartRun, patience: Du
         )),
     }
     match ending.and_then(answer) {
-        Ok(answer) if !arguments.json => problems.extend(terminal::print(&answer).err()),
+        Ok(answer) if !arguments.json => {
+            // Sets the answer apart from the progress above it.
+            if std::io::stdout().is_terminal() {
+                note("");
+            }
+            problems.extend(terminal::print(&answer).err());
+        }
         Ok(_) => {}
         Err(problem) if interrupted => {
             problems.iter().chain([&problem]).for_each(note);

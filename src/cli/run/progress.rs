@@ -93,9 +93,6 @@ impl Progress {
                 tokens(usage.output_tokens)
             ));
         }
-        if self.screen.is_some() && finished.is_some() {
-            note("");
-        }
     }
 }
 

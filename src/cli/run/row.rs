@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant, SystemTime};
 
-use console::{Alignment, Style, pad_str};
+use console::{Alignment, Style, pad_str, truncate_str};
 
 use crate::{
     cli::terminal::one_line,
@@ -13,6 +13,24 @@ use crate::{
 const SPINNER: [&str; 10] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏"];
 /// Enough of a node's text to fill the tree's last rows on a wide terminal.
 const KEPT_BYTES: usize = 4096;
+
+const TIME_WIDTH: usize = 8;
+const TOKENS_WIDTH: usize = 11;
+/// Labels are cut to this before the tokens make way.
+const SHORT_LABEL: usize = 32;
+
+pub struct Columns {
+    label: usize,
+    has_tokens: bool,
+}
+
+impl Columns {
+    pub fn fit(widest_label: usize, width: usize) -> Self {
+        let has_tokens = widest_label.min(SHORT_LABEL) + TIME_WIDTH + TOKENS_WIDTH <= width;
+        let figures = TIME_WIDTH + if has_tokens { TOKENS_WIDTH } else { 0 };
+        Self { label: widest_label.min(width.saturating_sub(figures).max(width / 2)), has_tokens }
+    }
+}
 
 #[derive(Default)]
 pub struct Row {
@@ -126,9 +144,10 @@ impl Row {
         format!("{}{mark} {}{container}", dim(&self.stem), self.id)
     }
 
-    pub fn line(&self, label_width: usize, widest: usize, live: bool) -> String {
+    pub fn line(&self, columns: &Columns, live: bool) -> String {
         let label = self.label(live);
-        let label = pad_str(&label, label_width, Alignment::Left, (widest > label_width).then_some("…"));
+        let label =
+            pad_str(&truncate_str(&label, columns.label, "…"), columns.label, Alignment::Left, None).into_owned();
         let time = match self.state {
             State::Running(since, _) => seconds(self.spent.saturating_add(since.elapsed())),
             _ if self.starts == 0 => String::new(),
@@ -138,7 +157,8 @@ impl Row {
         let rounds = (self.starts > 1).then(|| format!("×{}", self.starts));
         let calls = self.calls.iter().map(|(_, shown)| format!("→ {shown}"));
         let remarks: Vec<_> = rounds.into_iter().chain(calls).chain([self.remark.clone()]).collect();
-        format!("{label} {time:>7} {tokens:>10}  {}", remarks.join("  ")).trim_end().to_owned()
+        let tokens = if columns.has_tokens { format!("{tokens:>TOKENS_WIDTH$}") } else { String::new() };
+        format!("{label}{time:>TIME_WIDTH$}{tokens}  {}", remarks.join("  ")).trim_end().to_owned()
     }
 }
 

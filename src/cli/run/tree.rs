@@ -8,7 +8,7 @@ use std::{
 
 use console::{measure_text_width, truncate_str};
 
-use super::row::{Row, State, dim};
+use super::row::{Columns, Row, State, dim};
 use crate::{
     blueprint::{Blueprint, NodeKind},
     cli::{outline::outline, terminal::inert},
@@ -18,8 +18,6 @@ use crate::{
 const TEXT_ROWS: usize = 5;
 /// Among nodes that write at once, the view stays with one until it falls silent for this long.
 const TURN: Duration = Duration::from_secs(1);
-/// The time and the tokens.
-const FIGURES_WIDTH: usize = 19;
 
 #[derive(Default)]
 pub struct Tree {
@@ -92,9 +90,8 @@ impl Tree {
             shown.sort_unstable();
         }
         let widest = self.rows.iter().map(|row| measure_text_width(&row.label(true))).max().unwrap_or_default();
-        let label_width = widest.min(width.saturating_sub(FIGURES_WIDTH).max(width / 2));
-        let mut lines: Vec<_> =
-            shown.iter().map(|position| self.rows[*position].line(label_width, widest, live)).collect();
+        let columns = Columns::fit(widest, width);
+        let mut lines: Vec<_> = shown.iter().map(|position| self.rows[*position].line(&columns, live)).collect();
         if !hidden.is_empty() && lines.len() < height {
             let count = |wanted: fn(State) -> bool| {
                 hidden.iter().filter(|position| wanted(self.rows[**position].state)).count()

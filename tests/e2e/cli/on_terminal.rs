@@ -37,13 +37,14 @@ async fn approvals_are_asked_and_what_was_typed_ahead_answers_none() {
         terminal.expect("a wants to call load_skill\r\n  skill_name: \"notes\"\r\nAllow it?").await;
         terminal.type_in(answer).await;
     }
-    assert_eq!(terminal.finish().await.0, Some(0));
+    let (code, written) = terminal.finish().await;
+    assert_eq!(code, Some(0));
+    assert!(!written.contains("refuse] \r\u{1b}"), "the tree was drawn over a question: {written:?}");
 
-    let results = model.request(3).tool_results();
-    for (result, words) in results.iter().zip(["not that one", "the user said no", "The skill's body."]) {
-        assert!(result.to_string().contains(words), "{results:#?}");
+    for (index, words) in ["not that one", "the user said no", "The skill's body."].into_iter().enumerate() {
+        let result = model.request(index + 1).tool_results().remove(0);
+        assert!(result.to_string().contains(words), "{result}");
     }
-    assert_eq!(results.len(), 3);
 }
 
 #[tokio::test]

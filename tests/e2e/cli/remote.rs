@@ -1,5 +1,5 @@
 use super::*;
-use crate::support::{proxy::Proxy, server::closed_address};
+use crate::support::{port::quiet_port, server::closed_address};
 
 #[tokio::test]
 async fn approvals_go_to_a_server_in_the_request() {
@@ -26,12 +26,11 @@ async fn a_server_that_is_not_there_fails_at_once() {
 async fn a_run_outlives_its_server_with_no_event_repeated() {
     let model = Model::script([Reply::text("Not a fault."), Reply::hang(), Reply::text("Glad to help.")]).await;
     let setup = setup(&model).file("team.yaml", SUPPORT_TEAM).env("HANDOFF_LEASE_TIME", "1s");
-    let (mut first, second) = (setup.clone().start().await, setup.clone().start().await);
-    let proxy = Proxy::start(&[&first.address, &second.address]).await;
-    let command =
-        Background::start(&setup, &["run", "Go", "--blueprint", "team.yaml", "--json", "--server", &proxy.address]);
+    let address = format!("127.0.0.1:{}", quiet_port());
+    let mut server = setup.clone().flag("--listen", &address).start().await;
+    let command = Background::start(&setup, &["run", "Go", "--blueprint", "team.yaml", "--json", "--server", &address]);
     model.wait_for(2).await;
-    first.kill();
+    server.restart().await;
 
     let output = command.finish().await;
     assert!(output.stderr.contains("trying to resume"), "{output:#?}");

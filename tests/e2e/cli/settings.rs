@@ -14,7 +14,7 @@ async fn depth(setup: &Setup, flags: &[&str]) -> char {
 async fn a_flag_beats_the_environment_which_beats_dotenv_which_beats_the_config() {
     let setup = Server::setup().file("config.yaml", "handoff:\n  max-depth: 1\n");
     assert_eq!(depth(&setup, &[]).await, '1');
-    let setup = setup.file(".env", "\u{feff}# a note\r\nexport HANDOFF_MAX_DEPTH = \"2\" ");
+    let setup = setup.file(".env", "\u{feff}A=1\r\n# a note\rexport HANDOFF_MAX_DEPTH = \"2\" ");
     assert_eq!(depth(&setup, &[]).await, '2');
     let setup = setup.env("HANDOFF_MAX_DEPTH", "3");
     assert_eq!(depth(&setup, &[]).await, '3');
