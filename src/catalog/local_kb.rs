@@ -66,7 +66,13 @@ impl LocalKnowledge {
                 Some(Err(reason)) => listing.note(name, &format!("skipped: {reason}")),
                 Some(Ok(summary)) => {
                     match summary.documents {
-                        0 => listing.note(name, "skipped: it has no readable document"),
+                        0 => {
+                            let first = summary.notes.first().map(|(path, note)| format!("; {path}: {note}"));
+                            listing.note(
+                                name,
+                                &format!("skipped: it has no readable document{}", first.unwrap_or_default()),
+                            );
+                        }
                         _ => listing.offer(resource(name, &describe(&summary))),
                     }
                     summary.notes.iter().for_each(|(path, note)| listing.note(&format!("{name}/{path}"), note));

@@ -28,9 +28,11 @@ pub fn sections(text: &str) -> Result<Vec<Section>, String> {
         u32::try_from(position.line() + blank_lines as u64 + skipped_lines).ok()
     };
 
-    // Titles and notes above the header fill few cells.
+    // Titles and notes above the header fill few cells, and only the first ones.
     let (usual_width, _) = commonest(rows.iter().take(SAMPLE_ROWS).map(|row| filled(row)));
-    let header_at = rows.iter().position(|row| filled(row) * 3 >= usual_width * 2).unwrap_or(0);
+    let reaches_the_end =
+        |row: &StringRecord| row.iter().skip(usual_width.saturating_sub(1)).any(|value| !value.is_empty());
+    let header_at = rows.iter().position(|row| filled(row) * 3 >= usual_width * 2 && reaches_the_end(row)).unwrap_or(0);
     let (above, table) = rows.split_at(header_at);
     let Some((header, body)) = table.split_first() else { return Ok(Vec::new()) };
     let heading = above.first().map(|title| shorten(&joined(title), MAX_LABEL_CHARS)).unwrap_or_default();
@@ -108,6 +110,7 @@ mod tests {
     fn no_value_is_lost() {
         assert_eq!(last("only,a,header").text, "only, a, header");
         assert_eq!(last("a,b\n1,2\n1,2,3").text, "a: 1\nb: 2\n3");
+        assert_eq!(last("Exported,2027\n,a,b\n0,1,2\n1,3,4").text, "1\na: 3\nb: 4");
         assert_eq!(sections("\n,,\n").unwrap(), []);
     }
 }

@@ -11,7 +11,7 @@ use std::{
 use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode, Row, TransactionBehavior, params};
 
-use super::{Hit, passages, terms};
+use super::{Hit, passages, rank::Ranker, terms};
 use crate::{tools::document::Section, types::sha256_hex};
 
 /// Part of the file's name. Raise it when the schema, or the way that text is read or cut, changes.
@@ -25,12 +25,11 @@ const SCHEMA: &str = "
     CREATE INDEX IF NOT EXISTS passages_by_file ON passages (file);
     CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5 (
         heading, text, content = '', contentless_delete = 1, tokenize = 'porter unicode61 remove_diacritics 2');";
-/// About how many passages a search scores. Scoring costs twenty times as much as matching.
-const MAX_CANDIDATES: u32 = 2000;
 
 pub struct Index {
     path: PathBuf,
     idle: Mutex<Vec<Connection>>,
+    ranker: Ranker,
 }
 
 /// What the index knows of a file.
@@ -56,7 +55,11 @@ pub enum Error {
 impl Index {
     pub fn new(index_dir: &Path, folder: &Path) -> Self {
         let digest = sha256_hex(folder.as_os_str().as_encoded_bytes());
-        Self { path: index_dir.join(format!("{}-{VERSION}.sqlite", &digest[..24])), idle: Mutex::default() }
+        Self {
+            path: index_dir.join(format!("{}-{VERSION}.sqlite", &digest[..24])),
+            idle: Mutex::default(),
+            ranker: Ranker::new(),
+        }
     }
 
     /// Every file, by its path inside the folder.
@@ -78,7 +81,7 @@ impl Index {
                     insert(&transaction, path, stamp, sections, note.as_deref())?;
                 }
             }
-            transaction.commit()
+            transaction.commit().inspect(|()| self.ranker.forget())
         })
     }
 
@@ -89,7 +92,7 @@ impl Index {
             let mut passage = snapshot.prepare_cached(
                 "SELECT text, path, heading, page, row FROM passages JOIN files ON files.id = file WHERE passages.id = ?",
             )?;
-            rank(&snapshot, &phrases, limit)?.into_iter().map(|id| passage.query_row([id], hit)).collect()
+            self.ranker.best(&snapshot, &phrases, limit as u32)?.into_iter().map(|id| passage.query_row([id], hit)).collect()
         })
     }
 
@@ -161,47 +164,6 @@ fn insert(db: &Connection, path: &str, stamp: &str, sections: &[Section], note: 
     Ok(())
 }
 
-/// The best passages by BM25. Where too many match, only those with the query's rarer terms are scored.
-fn rank(db: &Connection, phrases: &[String], limit: usize) -> rusqlite::Result<Vec<i64>> {
-    let mut count = db.prepare_cached("SELECT count(*) FROM (SELECT 1 FROM words WHERE words MATCH ? LIMIT ?)")?;
-    let mut counted = Vec::new();
-    for phrase in phrases {
-        let matches: u32 = count.query_row(params![phrase, MAX_CANDIDATES + 1], |row| row.get(0))?;
-        counted.extend((matches > 0).then_some((matches, phrase.as_str())));
-    }
-    counted.sort_unstable();
-    let found: Vec<&str> = counted.iter().map(|(_, phrase)| *phrase).collect();
-    let running_totals = counted.iter().scan(0, |total, (matches, _)| {
-        *total += matches;
-        Some(*total)
-    });
-    let rare = running_totals.take_while(|total| *total <= MAX_CANDIDATES).count();
-    let any = found.join(" OR ");
-
-    let best = |statement: &str, arguments: &[&dyn rusqlite::ToSql]| -> rusqlite::Result<Vec<i64>> {
-        let statement = format!(
-            "SELECT rowid FROM words WHERE words MATCH ?1 {statement} ORDER BY bm25(words, 2, 1), rowid LIMIT ?2"
-        );
-        db.prepare_cached(&statement)?.query_map(arguments, |row| row.get(0))?.collect()
-    };
-    let wanted = limit as i64;
-    if found.is_empty() {
-        return Ok(Vec::new());
-    }
-    if rare < found.len() && found.len() > 1 {
-        // A passage with every common term can beat one with a single rare term.
-        let mut promising = found[..rare].to_vec();
-        let all_common = format!("({})", found[rare..].join(" AND "));
-        promising.extend((found.len() - rare > 1).then_some(all_common.as_str()));
-        let among = "AND +rowid IN (SELECT rowid FROM words WHERE words MATCH ?3)";
-        let ids = best(among, params![any, wanted, promising.join(" OR ")])?;
-        if ids.len() == limit {
-            return Ok(ids);
-        }
-    }
-    best("", params![any, wanted])
-}
-
 fn hit(row: &Row) -> rusqlite::Result<Hit> {
     let mut hit = Hit::new(row.get::<_, String>(0)?).with("file", row.get::<_, String>(1)?);
     let heading: String = row.get(2)?;
@@ -218,7 +180,7 @@ fn hit(row: &Row) -> rusqlite::Result<Hit> {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use super::{super::rank::MAX_CANDIDATES, *};
 
     fn index_of(folder: &Path, texts: impl Iterator<Item = String>) -> Index {
         let put = |(number, text)| Change::Put {
@@ -260,5 +222,7 @@ mod tests {
         assert_eq!(found("red zebra", 3), ["zebra red", "zebra x", "red blue"]);
         assert_eq!(found("red blue", 1), ["red blue"]);
         assert_eq!(found("red green", 2).len(), 2);
+        assert_eq!(found("zebra x", 3), ["zebra x", "zebra red"]);
+        assert_eq!(found("x", 3).len(), 3);
     }
 }

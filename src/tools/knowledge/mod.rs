@@ -3,6 +3,7 @@
 mod folder;
 mod index;
 mod passages;
+mod rank;
 mod scan;
 mod terms;
 
