@@ -165,11 +165,11 @@ impl<'a> Turns<'a> {
 
     async fn ask_model(&mut self) -> Result<Reply, Failure> {
         let (stage, place) = (self.stage, self.assignment.place);
-        let _work = stage.activity.begin().await;
         let interrupted = stage.journal.past().interrupted.remove(&place.execution);
         if interrupted {
             stage.journal.retry(place, "the server stopped during this reply", false);
         }
+        let _work = stage.activity.begin().await;
         stage.journal.settle().await;
         loop {
             let tools = self.toolbox.specs();

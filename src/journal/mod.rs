@@ -165,6 +165,12 @@ impl Journal {
         }
     }
 
+    /// Commits even if nothing is waiting, so that `write` fails if another holder has taken the run.
+    pub fn check_fence(&self) {
+        self.state.lock().flush = true;
+        self.write_due.notify_one();
+    }
+
     /// Asks for the last commit. Nothing more is recorded.
     pub fn close(&self, then: Then) {
         let mut state = self.state.lock();

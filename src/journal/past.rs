@@ -8,7 +8,7 @@ use std::{
 use super::{CallOutcome, Ending, Entry, Fact, Pages, Standing};
 use crate::{
     model::Reply,
-    store::{self, RunKey, Store},
+    store::{self, Fence, Store},
 };
 
 #[derive(Default)]
@@ -32,10 +32,11 @@ pub struct History {
 }
 
 impl History {
-    pub async fn load(store: &Store, run: RunKey) -> store::Result<Self> {
+    /// What the holder of `fence` starts from.
+    pub async fn load(store: &Store, fence: Fence) -> store::Result<Self> {
         let mut history = Self::default();
         let mut rested = false;
-        let mut pages = Pages::new(run);
+        let mut pages = Pages::new(fence.run);
         loop {
             let rows = pages.next(store, 0).await?;
             if rows.is_empty() {
@@ -50,7 +51,8 @@ impl History {
                 }
             }
         }
-        if !rested {
+        // A holder in between may have sent deltas and died before its first commit.
+        if !rested || (history.standing.last_sequence >> 32) + 1 < u64::from(fence.epoch) {
             let streaming = history.standing.open.iter().filter(|(_, open)| open.calls.is_empty());
             history.past.interrupted = streaming.map(|(execution, _)| execution.clone()).collect();
         }

@@ -1,6 +1,6 @@
 //! The task of one live run: the executor, its supervisor and the journal's writer side by side.
 
-use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{panic::AssertUnwindSafe, sync::Arc};
 
 use futures::FutureExt;
 
@@ -15,8 +15,6 @@ use crate::{
     store::{self, Fence, Outcome, Then},
     types::{Failure, FailureCode, RefusalKind, RunState},
 };
-
-const RELEASE_ATTEMPTS: u32 = 600;
 
 /// A run that is to fail at once has the failure in place of its request.
 pub type Work = Result<Request, Failure>;
@@ -40,8 +38,7 @@ impl Sessions {
             Ok((state, ())) => tracing::info!(state = state.as_str(), "run stopped"),
             Err(error) => {
                 tracing::warn!(%error, "run interrupted");
-                drop(live);
-                self.release_when_possible(fence).await;
+                self.store().abandon(fence);
             }
         }
     }
@@ -82,18 +79,6 @@ impl Sessions {
                 RunState::Running
             }
         })
-    }
-
-    /// Until the store hears of it, other replicas take the run for one that this process is working on.
-    async fn release_when_possible(&self, fence: Fence) {
-        for _ in 0..RELEASE_ATTEMPTS {
-            if !matches!(self.store().commit(fence, None, Then::Release).await, Err(store::Error::Unavailable(_))) {
-                return;
-            }
-            if self.draining.run_until_cancelled(tokio::time::sleep(Duration::from_secs(1))).await.is_none() {
-                return;
-            }
-        }
     }
 }
 

@@ -22,7 +22,7 @@ use crate::{
     agent::Scope,
     journal::History,
     run::{Executor, Request},
-    store::{self, Begun, Holder, NewFile, NewRun, RunHead, RunKey, SessionKey, Store},
+    store::{self, Begun, Fence, Holder, NewFile, NewRun, RunHead, RunKey, SessionKey, Store},
     types::{FailureCode, Refusal, RefusalKind, RunState, Tenant, Variables},
 };
 pub use listener::{Batch, Events, Following, Input, Listener};
@@ -83,6 +83,20 @@ enum Takeover {
     Cancel,
 }
 
+/// Lets a claimed run go if its journal cannot be read or its caller leaves, since nobody else could take it.
+struct Unlaunched<'a> {
+    store: &'a Store,
+    fence: Option<Fence>,
+}
+
+impl Drop for Unlaunched<'_> {
+    fn drop(&mut self) {
+        if let Some(fence) = self.fence {
+            self.store.abandon(fence);
+        }
+    }
+}
+
 impl Sessions {
     pub fn new(settings: Settings, executor: Executor) -> Arc<Self> {
         let sessions = Arc::new(Self {
@@ -98,6 +112,7 @@ impl Sessions {
             closed: CancellationToken::new(),
         });
         tokio::spawn(sessions.closed.clone().run_until_cancelled_owned(sessions.clone().read_inbox()));
+        tokio::spawn(sessions.closed.clone().run_until_cancelled_owned(sessions.clone().check_fences()));
         sessions
     }
 
@@ -252,10 +267,13 @@ impl Sessions {
         let Some(claimed) = self.store().claim(head.key, head.epoch, reason == Takeover::Adopt).await? else {
             return Ok(None);
         };
-        let (history, work) = match History::load(self.store(), head.key).await {
+        let fence = Fence { run: head.key, epoch: claimed.head.epoch };
+        let mut unlaunched = Unlaunched { store: self.store(), fence: Some(fence) };
+        let (history, work) = match History::load(self.store(), fence).await {
             Err(store::Error::Unusable(cause)) => (History::default(), Err(FailureCode::Internal.because(cause))),
             history => (history?, recover(&claimed, reason)),
         };
+        unlaunched.fence = None;
         let live = Live::new(claimed.head, history);
         tell_all(&live);
         Ok(Some(self.launch(live, work, permit)))

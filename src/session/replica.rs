@@ -59,6 +59,14 @@ impl Sessions {
         Ok(())
     }
 
+    /// A run that is only waiting writes nothing, so it would never learn that it was taken over during a lapse.
+    pub(super) async fn check_fences(self: Arc<Self>) {
+        let mut lapses = self.store().lapses();
+        while lapses.changed().await.is_ok() {
+            self.live.lock().values().for_each(|live| live.journal.check_fence());
+        }
+    }
+
     /// Goes on with detached runs whose holder has died or drained.
     pub fn adopt_orphans(self: &Arc<Self>) {
         let sessions = self.clone();

@@ -5,7 +5,6 @@ use bytes::Bytes;
 use super::{
     Change, Commit, Cursor, Error, Fence, Limits, Outcome, Result, RunKey, Store, Then,
     history::encode_details,
-    lease::Abandoned,
     runs::{lock_session_of, state_code},
     sql::{Access, Sql, args},
 };
@@ -106,7 +105,7 @@ impl Store {
         let result = shared.run(access, move |sql| commit(sql, fence, process, row, then, limits)).await;
         match result {
             Ok(()) => shared.database.announce(Change::Journal(fence.run)),
-            Err(Error::Unavailable(_)) => shared.abandoned.lock().push(Abandoned { fence, attempt: None }),
+            Err(Error::Unavailable(_)) => self.abandon(fence),
             Err(_) => {}
         }
         result

@@ -1,12 +1,18 @@
 //! This process's lease, which covers all the runs that it holds. Renewing it is also the health check.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use parking_lot::Mutex;
-use tokio::time::{sleep, timeout};
+use tokio::{
+    sync::watch,
+    time::{sleep, timeout},
+};
 
 use super::{
-    Change, Fence, Result, Shared,
+    Change, Fence, Result, Shared, Store,
     sql::{Access, args},
 };
 
@@ -21,9 +27,9 @@ pub fn random_id() -> i64 {
 /// A run to let go of as soon as the store answers. Our lease would otherwise keep everyone else from it.
 #[derive(Clone, Copy)]
 pub struct Abandoned {
-    pub fence: Fence,
+    fence: Fence,
     /// Set if the transaction that took the run may not have committed, so that its epoch may be taken again.
-    pub attempt: Option<i64>,
+    attempt: Option<i64>,
 }
 
 /// Made inside the transaction that takes a run. If it never reaches the caller, the run is abandoned.
@@ -51,6 +57,19 @@ impl Drop for Hold {
     }
 }
 
+impl Store {
+    /// Lets go of a run without a last commit, as soon as the store answers. It does nothing if the fence is stale.
+    pub fn abandon(&self, fence: Fence) {
+        self.shared.abandoned.lock().push(Abandoned { fence, attempt: None });
+        self.shared.renew_now.notify_one();
+    }
+
+    /// Changes when the lease is back after it may have expired. Any run may have been taken over meanwhile.
+    pub fn lapses(&self) -> watch::Receiver<()> {
+        self.shared.lapses.subscribe()
+    }
+}
+
 impl Shared {
     pub(super) fn new_hold(&self) -> Hold {
         Hold { attempt: fastrand::i64(..), fence: None, abandoned: self.abandoned.clone() }
@@ -59,12 +78,21 @@ impl Shared {
     pub(super) async fn keep_lease(&self) {
         let period = self.limits.lease / 3;
         let pause = period.min(RETRY_PAUSE);
+        // The wall clock, because the monotonic one stops while a machine sleeps.
+        let mut renewed_at = SystemTime::now();
         loop {
             sleep(pause).await;
             if *self.health.borrow() && self.abandoned.lock().is_empty() {
                 let _ = timeout(period - pause, self.renew_now.notified()).await;
             }
+            let asked_at = SystemTime::now();
             let renewed = self.renew_lease().await;
+            if renewed.is_ok() {
+                let gap = std::mem::replace(&mut renewed_at, asked_at).elapsed().unwrap_or(Duration::MAX);
+                if gap > self.limits.lease.mul_f32(0.9) {
+                    self.lapses.send_replace(());
+                }
+            }
             if self.health.send_if_modified(|healthy| std::mem::replace(healthy, renewed.is_ok()) != renewed.is_ok()) {
                 match renewed {
                     Ok(()) => tracing::info!("the store works again"),

@@ -89,6 +89,7 @@ struct Shared {
     changes: broadcast::Sender<Change>,
     /// Runs that the database may list as ours although nothing here works on them.
     abandoned: Arc<Mutex<Vec<lease::Abandoned>>>,
+    lapses: watch::Sender<()>,
     renew_now: Notify,
     sweep_soon: Notify,
     stop: CancellationToken,
@@ -109,6 +110,7 @@ impl Store {
             health: watch::Sender::new(true),
             changes,
             abandoned: Arc::default(),
+            lapses: watch::Sender::new(()),
             renew_now: Notify::new(),
             sweep_soon: Notify::new(),
             stop,
