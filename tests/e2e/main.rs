@@ -15,6 +15,7 @@ mod skill_folders;
 mod skill_hub;
 mod skill_spaces;
 mod skill_tools;
+mod durability;
 mod support;
 mod web_fetch;
 mod api;

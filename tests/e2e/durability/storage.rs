@@ -1,0 +1,152 @@
+//! Paging, retention, caps and a failing store, as callers see them.
+
+use std::{fs, process::Command};
+
+use tonic::Code;
+use tonic_health::pb::{HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient};
+
+use super::*;
+use crate::support::{Model, model::Gate};
+
+fn say(session: &str, message: &str) -> StartRun {
+    StartRun { session_id: session.into(), ..start(agent("Say."), message) }
+}
+
+async fn delete(server: &Server, session: &str) {
+    server.client().delete_session(DeleteSessionRequest { session_id: session.into() }).await.unwrap();
+}
+
+#[tokio::test]
+async fn pages_list_each_run_once_even_while_runs_are_added() {
+    let model = Model::start(|_| Reply::text("ok")).await;
+    let server = Server::with_model(&model).await;
+    for message in 1..=5 {
+        server.run(attach("a.txt", "text", say("s", &message.to_string()))).await.output();
+    }
+    let mut request = GetSessionRequest { session_id: "s".into(), page_size: 2, page_token: String::new() };
+    let mut pages = Vec::new();
+    loop {
+        let page = server.client().get_session(request.clone()).await.unwrap().into_inner();
+        pages.push((page.runs.iter().map(|run| run.message.as_str()).collect::<String>(), page.artifacts.len()));
+        request.page_token = page.next_page_token;
+        if request.page_token.is_empty() {
+            break;
+        }
+        server.run(say("s", "later")).await.output();
+    }
+    assert_eq!(pages, [("54".into(), 5), ("32".into(), 0), ("1".into(), 0)]);
+    request.page_token = "not a token".into();
+    assert_eq!(server.client().get_session(request).await.unwrap_err().code(), Code::InvalidArgument);
+}
+
+#[tokio::test]
+async fn events_expire_before_their_session_does() {
+    let model = Model::start(|_| Reply::text("an answer")).await;
+    let setup = Server::setup().model(&model).env("HANDOFF_SWEEP_INTERVAL", "50ms");
+    let mut server = setup.clone().env("HANDOFF_EVENT_RETENTION", "500ms").start().await;
+    server.run(say("s", "first")).await.output();
+    eventually("the events to expire", async || {
+        server.run(from_start("s")).await.status.is_some_and(|status| status.code() == Code::OutOfRange)
+    })
+    .await;
+    assert_eq!(get_session(server.client(), "s").await.unwrap().runs[0].output, "an answer");
+    server.run(say("s", "second")).await.output();
+    assert_eq!(model.request(1).contents("assistant"), ["an answer"]);
+
+    server.setup = setup.env("HANDOFF_SESSION_RETENTION", "100ms");
+    server.restart().await;
+    eventually("the session to expire", async || {
+        get_session(server.client(), "s").await.is_err_and(|status| status.code() == Code::NotFound)
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_full_tenant_is_refused_until_it_deletes_and_the_file_shrinks_again() {
+    const MEGABYTE: usize = 1_000_000;
+    let model = Model::start(|_| Reply::text("ok")).await;
+    let limits = [("HANDOFF_MAX_TENANT_BYTES", "3MB"), ("HANDOFF_SWEEP_INTERVAL", "50ms")];
+    let server = Server::setup().model(&model).envs(limits).start().await;
+    let upload = |session| attach("data.bin", vec![7; 2 * MEGABYTE], say(session, "keep this"));
+    let size = || ["store.db", "store.db-wal"].map(|name| server.setup.path(name).metadata().unwrap().len() as usize);
+    for _ in 0..3 {
+        server.run(upload("first")).await.output();
+        let refused = server.run(upload("second")).await;
+        assert_eq!(refused.refusal().code(), Code::ResourceExhausted);
+        assert!(refused.refusal().message().contains("HANDOFF_MAX_TENANT_BYTES"));
+        assert!(size().iter().sum::<usize>() > 2 * MEGABYTE);
+        delete(&server, "first").await;
+        eventually("the file to shrink", async || size().iter().sum::<usize>() < MEGABYTE).await;
+    }
+}
+
+#[tokio::test]
+async fn a_server_refuses_to_start_on_a_file_that_is_no_store() {
+    let setup = Server::setup().file("store.db", "my notes\n".repeat(1000));
+    let logs = setup.clone().try_start().await.err().unwrap();
+    assert!(logs.contains("store.db") && logs.contains("corrupt"), "{logs}");
+    assert_eq!(fs::read_to_string(setup.path("store.db")).unwrap(), "my notes\n".repeat(1000));
+}
+
+#[tokio::test]
+async fn a_backup_of_a_live_store_can_be_served() {
+    let model = Model::start(ask_and_tell).await;
+    let server = Server::with_model(&model).await;
+    let mut run = server.open(with_ask(start(agent("Ask."), "go"))).await;
+    let call = run.tool_call().await;
+    let restored = Server::setup().model(&model).env("HANDOFF_LEASE_TIME", "1h");
+    let live = rusqlite::Connection::open(server.setup.path("store.db")).unwrap();
+    live.execute("VACUUM INTO ?1", [restored.path("store.db").to_str().unwrap()]).unwrap();
+
+    let restored = restored.start().await;
+    let resumed = restored.open(run.resume()).await;
+    resumed.answer(&call.call_id, json!(1));
+    assert_eq!(resumed.finish().await.output(), "told 1");
+}
+
+/// The test runs itself again in a mount namespace of its own, where it can have a small disk.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_full_disk_stops_runs_and_loses_nothing() {
+    let Some(disk) = std::env::var_os("SMALL_DISK").map(std::path::PathBuf::from) else {
+        let folder = tempfile::tempdir().unwrap();
+        let output = Command::new("unshare")
+            .args(["--map-root-user", "--mount", "sh", "-c"])
+            .arg(r#"mount -t tmpfs -o size=4m tmpfs "$SMALL_DISK" && exec "$0" --exact "$1""#)
+            .arg(std::env::current_exe().unwrap())
+            .arg(std::thread::current().name().unwrap())
+            .env("SMALL_DISK", folder.path())
+            .output()
+            .expect("this test needs unshare on PATH");
+        let report = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
+        return assert!(report.contains("ok. 1 passed"), "{report}");
+    };
+    let gate = Gate::default();
+    let long = "x".repeat(1_000_000);
+    let model =
+        Model::script([Reply::text("one"), Reply::empty().wait(&gate).and_text(&long), Reply::text("two")]).await;
+    let store = format!("sqlite:{}", disk.join("store.db").display());
+    let server = Server::setup().model(&model).env("HANDOFF_STORE", store).start().await;
+    let health = async || {
+        let response = HealthClient::new(server.channel()).check(HealthCheckRequest::default()).await;
+        response.unwrap().into_inner().status()
+    };
+    let team = team([sequential("root", ["first", "second"]), llm("first", "First."), llm("second", "Second.")]);
+    let run = server.open(named("s", start(team, "go"))).await;
+    model.wait_for(2).await;
+
+    fs::write(disk.join("filler"), vec![1; 5 << 20]).unwrap_err();
+    gate.open();
+    let stopped = run.finish().await;
+    let refused = server.run(attach("data.bin", long, say("other", "go"))).await;
+    for status in [stopped.refusal(), refused.refusal()] {
+        assert_eq!(status.code(), Code::Unavailable);
+        assert!(status.message().contains("disk is full"), "{status:?}");
+    }
+    assert_eq!(get_session(server.client(), "s").await.unwrap().runs.len(), 1);
+
+    fs::remove_file(disk.join("filler")).unwrap();
+    eventually("the server to be healthy", async || health().await == ServingStatus::Serving).await;
+    assert_eq!(server.run(stopped.resume()).await.output(), "two");
+    assert_eq!(model.requests_of("First.").len(), 1);
+}
