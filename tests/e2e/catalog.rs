@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 use crate::support::{
     Server,
     hub::{Hub, skill_md},
-    proto::{CallToolRequest, SourceStatus},
+    proto::{CallToolRequest, ErrorCode, SourceStatus},
     skills::*,
-    teams::start,
+    teams::{start, start_agent},
 };
 
 #[tokio::test]
@@ -105,4 +105,27 @@ async fn bad_settings_are_reported_together_at_start_up() {
     for part in ["cannot open the folder missing", "HANDOFF_SKILL_HUB_URL", "SKILL_SPACE_POLICY"] {
         assert_has(&errors, part);
     }
+}
+
+#[tokio::test]
+async fn an_agent_whose_tool_has_changed_or_gone_fails_with_the_reason() {
+    // This server writes its time zone into its tools' schemas.
+    let config = |name: &str, zone: &str| {
+        json!({"mcpServers": {name: {"command": "mcp-server-time", "args": ["--local-timezone", zone]}}}).to_string()
+    };
+    let model = puppet().await;
+    let setup = Server::setup().model(&model).flag("--mcp-config", "mcp.json").env("HANDOFF_SOURCE_TIMEOUT", "60s");
+    let mut server = setup.file("mcp.json", config("time", "UTC")).start().await;
+    let found = collect(&server, &[]).await;
+    found.bind(&server, &["mcp:time/get_current_time"]).await;
+
+    for (name, zone, reason) in [("time", "Asia/Tokyo", "its schema has changed"), ("clock", "UTC", "cannot use")] {
+        std::fs::write(server.setup.path("mcp.json"), config(name, zone)).unwrap();
+        server.restart().await;
+        let events = server.run(start_agent(&found.0.session_id, "solo", "[]")).await;
+        assert_eq!(events.error().code(), ErrorCode::ResourceUnavailable);
+        assert_has(&events.error().message, "mcp:time/get_current_time");
+        assert_has(&events.error().message, reason);
+    }
+    assert_eq!(model.count(), 0);
 }

@@ -57,7 +57,7 @@ impl Folders {
     async fn listing(&self) -> Result<Arc<Listing>, String> {
         let usable = self.state.lock().last.as_ref().and_then(|last| {
             let age = last.finished.elapsed();
-            let due = age >= SHORTEST_PAUSE.max(last.took * PAUSE_FACTOR);
+            let due = age >= (last.took * PAUSE_FACTOR).clamp(SHORTEST_PAUSE, TOO_OLD / 2);
             (!due || last.took > QUICK && age < TOO_OLD).then(|| (last.listing.clone(), due))
         });
         let Some((listing, due)) = usable else { return self.rescan().await };
