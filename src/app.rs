@@ -4,7 +4,6 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 use tonic::service::Routes;
-use tracing_subscriber::EnvFilter;
 
 use crate::{
     agent::{LeafFactory, Services},
@@ -13,9 +12,10 @@ use crate::{
     model::{self, Models},
     run::{self, Executor},
     sandbox::{self, Sandbox},
-    server::{self, Service},
+    server::{self, Service, StreamSettings},
     session::{self, Sessions},
     store::{self, Store},
+    telemetry::{self, Telemetry},
     types::Variables,
 };
 
@@ -29,72 +29,93 @@ pub struct Extensions {
 /// Serves until SIGTERM or Ctrl-C, then drains. It sets up logging, and prints `listening on ADDRESS` once ready.
 /// An error has one line for each problem.
 pub async fn serve(variables: Variables, extensions: Extensions) -> Result<(), String> {
-    // rmcp logs whole URLs and messages, which may hold keys.
-    let filter = EnvFilter::new(variables.text("HANDOFF_LOG").unwrap_or_else(|| "warn".to_owned()) + ",rmcp=off");
-    tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).init();
+    let (transport, telemetry) = (server::Settings::read(&variables), telemetry::Settings::read(&variables));
+    let settings = Settings::read(variables)?;
+    let telemetry = Telemetry::start(telemetry)?;
     let shutdown = shutdown_signal().map_err(|error| format!("cannot listen for signals: {error}"))?;
-    let (service, settings) = assemble(variables, extensions).await?;
+    allow_all_descriptors();
+    let service = assemble(settings, extensions).await?;
     service.delegation.services.sandbox.probe_in_background();
     service.sessions.adopt_orphans();
-    let served = server::serve(service.clone(), &settings, shutdown).await;
+    let served = server::serve(service.clone(), transport, shutdown).await;
     close(&service).await;
+    telemetry.close().await;
     served
 }
 
 /// The service inside a command's own process.
-pub struct Embedded {
-    service: Service,
-    settings: server::Settings,
-}
+pub struct Embedded(Service);
 
 impl Embedded {
     /// An error has one line for each problem.
     pub async fn start(variables: Variables, extensions: Extensions) -> Result<Self, String> {
-        let (service, settings) = assemble(variables, extensions).await?;
-        Ok(Self { service, settings })
+        Ok(Self(assemble(Settings::read(variables)?, extensions).await?))
     }
 
     /// What the generated client takes in place of a channel.
     pub fn routes(&self) -> Routes {
-        server::routes(self.service.clone(), &self.settings)
+        server::routes(self.0.clone())
     }
 
     pub async fn close(self) {
-        close(&self.service).await;
+        close(&self.0).await;
     }
 }
 
-/// Reads every setting before it opens anything, so that all bad ones are reported together.
-async fn assemble(variables: Variables, extensions: Extensions) -> Result<(Service, server::Settings), String> {
-    let server = server::Settings::read(&variables);
-    let store = store::Settings::read(&variables);
-    let models = model::Settings::read(&variables);
-    let sandbox = sandbox::Settings::read(&variables);
-    let catalog = catalog::Settings::read(&variables);
-    let delegation = delegation::Settings::read(&variables);
-    let run = run::Settings::read(&variables);
-    let sessions = session::Settings::read(&variables);
-    let max_result_bytes = variables.bytes("HANDOFF_MAX_TOOL_RESULT", 64 << 10) as usize;
-    let problems = variables.into_problems();
-    if !problems.is_empty() {
-        return Err(problems.join("\n"));
-    }
+struct Settings {
+    streams: StreamSettings,
+    store: store::Settings,
+    models: model::Settings,
+    sandbox: sandbox::Settings,
+    catalog: catalog::Settings,
+    delegation: delegation::Settings,
+    run: run::Settings,
+    sessions: session::Settings,
+    max_result_bytes: usize,
+}
 
-    let store = Store::open(store).await.map_err(|error| error.to_string())?;
-    let sandbox = Sandbox::start(sandbox);
-    let catalog = Catalog::new(catalog, extensions.catalog, store.clone(), sandbox.clone());
+impl Settings {
+    /// Reads every setting before anything is opened, so that all bad ones are reported together.
+    fn read(variables: Variables) -> Result<Self, String> {
+        let settings = Self {
+            streams: StreamSettings::read(&variables),
+            store: store::Settings::read(&variables),
+            models: model::Settings::read(&variables),
+            sandbox: sandbox::Settings::read(&variables),
+            catalog: catalog::Settings::read(&variables),
+            delegation: delegation::Settings::read(&variables),
+            run: run::Settings::read(&variables),
+            sessions: session::Settings::read(&variables),
+            max_result_bytes: variables.bytes("HANDOFF_MAX_TOOL_RESULT", 64 << 10) as usize,
+        };
+        let problems = variables.into_problems();
+        if problems.is_empty() { Ok(settings) } else { Err(problems.join("\n")) }
+    }
+}
+
+async fn assemble(settings: Settings, extensions: Extensions) -> Result<Service, String> {
+    let store = Store::open(settings.store).await.map_err(|error| error.to_string())?;
+    let sandbox = Sandbox::start(settings.sandbox);
+    let catalog = Catalog::new(settings.catalog, extensions.catalog, store.clone(), sandbox.clone());
     let services = Arc::new(Services {
-        models: Models::new(models, catalog.key_lookup()),
+        models: Models::new(settings.models, catalog.key_lookup()),
         store,
         catalog,
         sandbox,
         leaf_factory: extensions.leaf_factory,
-        max_tools: delegation.limits.max_tools,
-        max_result_bytes,
+        max_tools: settings.delegation.limits.max_tools,
+        max_result_bytes: settings.max_result_bytes,
     });
-    let delegation = Arc::new(Delegation::new(delegation, services.clone()));
-    let sessions = Sessions::new(sessions, Executor { settings: run, services, delegator: delegation.clone() });
-    Ok((Service { sessions, delegation, heartbeat: server.heartbeat }, server))
+    let delegation = Arc::new(Delegation::new(settings.delegation, services.clone()));
+    let executor = Executor { settings: settings.run, services, delegator: delegation.clone() };
+    Ok(Service { sessions: Sessions::new(settings.sessions, executor), delegation, streams: settings.streams })
+}
+
+/// Each live run has a connection to its model, and the usual soft limit is 1,024.
+fn allow_all_descriptors() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
 }
 
 async fn close(service: &Service) {

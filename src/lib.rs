@@ -18,6 +18,7 @@ mod session;
 mod skill;
 mod store;
 mod team;
+mod telemetry;
 mod tools;
 mod types;
 

@@ -13,6 +13,7 @@ use super::{
 use crate::{
     journal::{Answer, Call, CallOutcome, Fact, Place, Question, Steer},
     model,
+    telemetry::{self, METRICS},
     tools::{Tool, ToolContext},
 };
 
@@ -100,6 +101,7 @@ impl Calls<'_> {
             None => task.map_err(|message| CallOutcome::error(&message)),
         };
         let outcome = self.perform(&call, task).instrument(span.clone()).await;
+        METRICS.tool_calls.get_or_create(&telemetry::outcome(outcome.is_error)).inc();
         if outcome.is_error {
             span.record("otel.status_code", "error");
         }

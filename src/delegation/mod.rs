@@ -67,8 +67,4 @@ impl Delegation {
         let known = if names.is_empty() { "none".to_owned() } else { shorten(&names.join(", "), 500) };
         Err(RefusalKind::NotFound.because(format!("the session has no agent {:?}; it has {known}", shorten(name, 80))))
     }
-
-    pub fn cached_collections(&self) -> u64 {
-        self.snapshots.cached()
-    }
 }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     catalog::Resource,
     store::{self, SessionKey, Spent, Store},
+    telemetry::METRICS,
     types::{Refusal, RefusalKind, new_id, shorten},
 };
 
@@ -43,6 +44,7 @@ impl Snapshots {
         let id = new_id("resources")[.."resources_".len() + 12].to_owned();
         self.store.put_collection(session, &id, store::encode(&snapshot)?, self.lifetime).await?;
         self.cache.insert(cache_key(session, &id), Arc::new(snapshot));
+        METRICS.collections_cached.set(self.cache.entry_count() as i64);
         Ok(id)
     }
 
@@ -51,7 +53,9 @@ impl Snapshots {
         if let Some(spent) = head.spent {
             return Ok(Collection::Spent(spent));
         }
-        if let Some(snapshot) = self.cache.get(&cache_key(session, id)) {
+        let cached = self.cache.get(&cache_key(session, id));
+        METRICS.collection_lookups.get_or_create(&[("result", if cached.is_some() { "hit" } else { "miss" })]).inc();
+        if let Some(snapshot) = cached {
             return Ok(Collection::Open(snapshot));
         }
         let payload = self.store.collection_payload(session, id).await?.ok_or_else(|| unknown(id))?;
@@ -60,10 +64,6 @@ impl Snapshots {
 
     pub fn forget(&self, session: SessionKey, id: &str) {
         self.cache.invalidate(&cache_key(session, id));
-    }
-
-    pub fn cached(&self) -> u64 {
-        self.cache.entry_count()
     }
 }
 

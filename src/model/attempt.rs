@@ -16,7 +16,10 @@ use super::{
     settings::TIMEOUT,
     stream,
 };
-use crate::types::ToolSpec;
+use crate::{
+    telemetry::{self, METRICS},
+    types::ToolSpec,
+};
 
 const MAX_ERROR_BYTES: usize = 64 << 10;
 
@@ -30,7 +33,7 @@ pub struct Attempt<'a> {
 impl Attempt<'_> {
     pub async fn run(&self, body: Bytes, observer: &mut dyn Observer) -> Result<Reply, Fault> {
         let limits = &self.endpoint.limits;
-        let span = self.span();
+        let (span, started) = (self.span(), std::time::Instant::now());
         let mut assembly = Assembly::new(observer, limits.max_reply);
         let exchange = self.exchange(body, &span, &mut assembly).instrument(span.clone());
         let read = tokio::time::timeout(limits.timeout, exchange).await.unwrap_or_else(|_| {
@@ -41,7 +44,16 @@ impl Attempt<'_> {
         let tokens = assembly.tokens;
         span.record("gen_ai.response.finish_reasons", assembly.finish_reason.as_deref());
         let result = read.and_then(|()| assembly.finish(self.model, self.tools));
+        METRICS
+            .model_duration
+            .get_or_create(&telemetry::outcome(result.is_err()))
+            .observe(started.elapsed().as_secs_f64());
         if let Some(tokens) = tokens {
+            for (kind, count) in
+                [("input", tokens.input), ("cached_input", tokens.cached_input), ("output", tokens.output)]
+            {
+                METRICS.tokens.get_or_create(&[("kind", kind)]).inc_by(count);
+            }
             observer.used(self.model, tokens);
             // OpenTelemetry has only signed integers.
             let signed = |count: u64| i64::try_from(count).unwrap_or(i64::MAX);

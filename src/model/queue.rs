@@ -8,7 +8,10 @@ use std::{
 use parking_lot::Mutex;
 use tokio::{sync::oneshot, time::Instant};
 
-use crate::types::Tenant;
+use crate::{
+    telemetry::{Counted, METRICS},
+    types::Tenant,
+};
 
 /// A freed slot goes to the waiting tenant with the fewest open calls, and among equals to each in turn.
 pub struct Queue(Mutex<State>);
@@ -53,6 +56,7 @@ impl Queue {
     }
 
     pub async fn enter<'a>(&'a self, tenant: &'a Tenant) -> Slot<'a> {
+        let _waiting = Counted::new(&METRICS.model_calls_waiting);
         let (admit, admitted) = oneshot::channel();
         let slot = Slot { queue: self, tenant, ticket: self.0.lock().join(tenant, admit) };
         // The sender is dropped unused only with the slot.

@@ -12,7 +12,10 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Error, host::Host, settings::PoolSize, worker::Worker};
-use crate::types::Tenant;
+use crate::{
+    telemetry::{Counted, METRICS},
+    types::Tenant,
+};
 
 /// How long a worker is kept for another call of its tool.
 const KEEP_FOR: Duration = Duration::from_secs(60);
@@ -54,6 +57,7 @@ pub struct Slot {
     tenant: Tenant,
     tenant_permit: OwnedSemaphorePermit,
     _permit: OwnedSemaphorePermit,
+    _busy: Counted,
 }
 
 impl Pool {
@@ -112,6 +116,7 @@ impl Pool {
 
     /// A tenant queues for its own share first, so its backlog never stands in front of another's call.
     async fn wait_for_slot(&self, tenant: &Tenant) -> Result<Slot, Error> {
+        let _waiting = Counted::new(&METRICS.sandbox_waiting);
         let deadline = tokio::time::Instant::now() + self.size.wait;
         let acquire =
             async |slots: Arc<Semaphore>, setting: &str| match tokio::time::timeout_at(deadline, slots.acquire_owned())
@@ -125,7 +130,7 @@ impl Pool {
             };
         let tenant_permit = acquire(self.slots_of(tenant), "HANDOFF_SANDBOX_TENANT_WORKERS").await?;
         let permit = acquire(self.slots.clone(), "HANDOFF_SANDBOX_WORKERS").await?;
-        Ok(Slot { tenant: tenant.clone(), tenant_permit, _permit: permit })
+        Ok(Slot { tenant: tenant.clone(), tenant_permit, _permit: permit, _busy: Counted::new(&METRICS.sandbox_busy) })
     }
 
     fn slots_of(&self, tenant: &Tenant) -> Arc<Semaphore> {

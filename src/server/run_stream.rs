@@ -4,12 +4,13 @@ use std::{sync::Arc, time::Duration};
 
 use futures::{Stream, StreamExt, stream};
 use serde::de::IgnoredAny;
-use tokio::sync::mpsc;
-use tonic::{Status, Streaming};
+use tokio::{sync::mpsc, time::Instant};
+use tonic::{Code, Status, Streaming};
 use tracing::Instrument;
 
 use super::{
     Service, events,
+    gate::{self, Deadline},
     start::{Order, Target},
 };
 use crate::{
@@ -31,21 +32,31 @@ impl Service {
         &self,
         tenant: Tenant,
         requests: Requests,
+        deadline: Option<Deadline>,
     ) -> Result<impl Stream<Item = Result<proto::RunHandoffResponse, Status>> + use<>, Refusal> {
         let permit = self.sessions.admit_stream(&tenant)?;
         let (sender, receiver) = mpsc::channel(1);
         let service = self.clone();
         let serve = async move {
-            if let Err(refusal) = service.serve_stream(tenant, requests, &sender).await {
+            let started = Instant::now();
+            let result = service.serve_stream(tenant, requests, &sender).await;
+            let code = result.as_ref().map_or_else(|refusal| refusal.kind.into(), |()| Code::Ok);
+            gate::record(gate::RUN_HANDOFF, code, started);
+            if let Err(refusal) = result {
                 let _ = sender.send(Err(refusal)).await;
             }
             drop(permit);
         };
         tokio::spawn(serve.in_current_span());
 
-        let heartbeat = self.heartbeat;
+        let heartbeat = self.streams.heartbeat;
         let batches = stream::unfold(receiver, move |mut receiver| async move {
-            let batch = match tokio::time::timeout(heartbeat, receiver.recv()).await {
+            let next_beat = Instant::now() + heartbeat;
+            let wake = deadline.map_or(next_beat, |Deadline(deadline)| deadline.min(next_beat));
+            let batch = match tokio::time::timeout_at(wake, receiver.recv()).await {
+                _ if deadline.is_some_and(|Deadline(deadline)| deadline <= Instant::now()) => {
+                    vec![Err(gate::too_late())]
+                }
                 Err(_silence) => vec![Ok(events::heartbeat())],
                 Ok(batch) => match batch? {
                     Ok(Batch { entries, answered }) => entries
@@ -141,10 +152,10 @@ fn read_input(message: proto::RunHandoffRequest) -> Result<Input, Refusal> {
 
 fn unreadable(status: Status) -> Refusal {
     match status.code() {
-        tonic::Code::OutOfRange | tonic::Code::ResourceExhausted => {
+        Code::OutOfRange | Code::ResourceExhausted => {
             RefusalKind::ResourceExhausted.because(format!("{} (HANDOFF_MAX_REQUEST)", status.message()))
         }
-        tonic::Code::Internal => RefusalKind::InvalidArgument.because(status.message()),
+        Code::Internal => RefusalKind::InvalidArgument.because(status.message()),
         _ => RefusalKind::Unavailable.because(format!("the request stream broke: {}", status.message())),
     }
 }

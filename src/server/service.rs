@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use futures::{StreamExt, stream, stream::BoxStream};
 use tonic::{Request, Response, Status, Streaming};
 
-use super::{blueprints, events, resources};
+use super::{blueprints, events, gate::Deadline, resources};
 use crate::{
     agent::Scope,
     blueprint::CreateRequest,
@@ -14,7 +14,7 @@ use crate::{
     proto::{self, delegation_service_server::DelegationService},
     session::{Sessions, state_of},
     store::{RunKey, RunSummary, SessionKey},
-    types::{Problem, Refusal, RefusalKind, Tenant, new_id, shorten},
+    types::{Problem, Refusal, RefusalKind, Tenant, Variables, new_id, shorten},
 };
 
 const MAX_ID_BYTES: usize = 256;
@@ -26,7 +26,22 @@ const MAX_PAGE_SIZE: usize = 100;
 pub struct Service {
     pub sessions: Arc<Sessions>,
     pub delegation: Arc<Delegation>,
-    pub heartbeat: Duration,
+    pub streams: StreamSettings,
+}
+
+#[derive(Clone, Copy)]
+pub struct StreamSettings {
+    pub(super) heartbeat: Duration,
+    pub(super) max_request_bytes: usize,
+}
+
+impl StreamSettings {
+    pub fn read(variables: &Variables) -> Self {
+        Self {
+            heartbeat: variables.duration("HANDOFF_HEARTBEAT", Duration::from_secs(10)),
+            max_request_bytes: variables.bytes("HANDOFF_MAX_REQUEST", 16 << 20) as usize,
+        }
+    }
 }
 
 type Reply<T> = Result<Response<T>, Status>;
@@ -90,8 +105,9 @@ impl DelegationService for Service {
         &self,
         request: Request<Streaming<proto::RunHandoffRequest>>,
     ) -> Reply<Self::RunHandoffStream> {
+        let deadline = request.extensions().get::<Deadline>().copied();
         let (tenant, requests) = split(request);
-        Ok(Response::new(self.open_stream(tenant, requests)?.boxed()))
+        Ok(Response::new(self.open_stream(tenant, requests, deadline)?.boxed()))
     }
 
     async fn list_tools(&self, request: Request<proto::ListToolsRequest>) -> Reply<proto::ListToolsResponse> {
@@ -192,7 +208,7 @@ impl Service {
     }
 }
 
-/// Authentication leaves the caller's tenant in the request. Without it there is only the default one.
+/// The gate leaves the caller's tenant in the request.
 fn split<T>(request: Request<T>) -> (Tenant, T) {
     (request.extensions().get::<Tenant>().cloned().unwrap_or_default(), request.into_inner())
 }

@@ -12,9 +12,9 @@ use crate::{
 const MAX_MESSAGE_BYTES: usize = 1000;
 const MAX_DETAIL_BYTES: usize = 2400;
 
-impl From<Refusal> for Status {
-    fn from(refusal: Refusal) -> Self {
-        let code = match refusal.kind {
+impl From<RefusalKind> for Code {
+    fn from(kind: RefusalKind) -> Self {
+        match kind {
             RefusalKind::InvalidArgument => Code::InvalidArgument,
             RefusalKind::NotFound => Code::NotFound,
             RefusalKind::AlreadyExists => Code::AlreadyExists,
@@ -23,8 +23,13 @@ impl From<Refusal> for Status {
             RefusalKind::OutOfRange => Code::OutOfRange,
             RefusalKind::Unavailable => Code::Unavailable,
             RefusalKind::Internal => Code::Internal,
-        };
-        let message = cut(&refusal.message);
+        }
+    }
+}
+
+impl From<Refusal> for Status {
+    fn from(refusal: Refusal) -> Self {
+        let (code, message) = (refusal.kind.into(), cut(&refusal.message));
         if refusal.problems.is_empty() {
             return Self::new(code, message);
         }

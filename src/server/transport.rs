@@ -1,80 +1,130 @@
-//! Binds the port and serves the API, health and reflection on it.
+//! Binds the ports, serves the API, health and reflection, and drains.
 
-use std::{net::SocketAddr, time::Duration};
-
-use tokio::time::Instant;
-use tonic::{
-    codec::CompressionEncoding,
-    service::Routes,
-    transport::{Server, server::TcpIncoming},
+use std::{
+    io::Write,
+    net::{SocketAddr, ToSocketAddrs},
+    time::Duration,
 };
 
-use super::Service;
-use crate::{
-    proto::{self, delegation_service_server::DelegationServiceServer},
-    types::Variables,
-};
+use futures::FutureExt;
+use tokio::{net::TcpListener, time::Instant};
+use tokio_rustls::rustls::ServerConfig;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use tonic::{service::Routes, transport::Server};
+
+use super::{Service, auth::Auth, gate::Gate, health::Health, incoming, rotating::Rotating, tls};
+use crate::{proto, types::Variables};
+
+const LISTEN: &str = "HANDOFF_LISTEN";
+const METRICS_LISTEN: &str = "HANDOFF_METRICS_LISTEN";
+/// Pings find the listeners whose machines have gone without a word.
+const PING_INTERVAL: Duration = Duration::from_secs(30);
+const MAX_STREAMS_A_CONNECTION: u32 = 50_000;
+/// How long clients have to read their last messages after a drain.
+const FAREWELL: Duration = Duration::from_secs(1);
 
 pub struct Settings {
     listen: SocketAddr,
-    max_request_bytes: usize,
+    metrics: Option<SocketAddr>,
+    tls: Option<Rotating<ServerConfig>>,
+    auth: Auth,
     drain_time: Duration,
-    pub heartbeat: Duration,
 }
 
 impl Settings {
     pub fn read(variables: &Variables) -> Self {
-        let listen = variables.parse("HANDOFF_LISTEN", "an address such as 127.0.0.1:50051");
-        let listen: SocketAddr = listen.unwrap_or(([127, 0, 0, 1], 50051).into());
-        if !listen.ip().is_loopback() && !variables.flag("HANDOFF_TRUST_MESH", false) {
-            variables.reject("HANDOFF_LISTEN", "an address other than loopback needs --trust-mesh");
+        let listen = address(variables, LISTEN).unwrap_or(([127, 0, 0, 1], 50051).into());
+        let is_guarded = variables.flag("HANDOFF_TRUST_MESH", false) || Auth::is_configured(variables);
+        if !listen.ip().is_loopback() && !is_guarded {
+            let reason = "an address other than loopback needs HANDOFF_TOKENS_FILE or HANDOFF_TLS_CLIENT_CA, or \
+                          --trust-mesh if a mesh decides who may call";
+            variables.reject(LISTEN, reason);
         }
         Self {
             listen,
-            max_request_bytes: variables.bytes("HANDOFF_MAX_REQUEST", 16 << 20) as usize,
+            metrics: address(variables, METRICS_LISTEN),
+            tls: tls::read(variables),
+            auth: Auth::read(variables),
             drain_time: variables.duration("HANDOFF_DRAIN_TIMEOUT", Duration::from_secs(25)),
-            heartbeat: variables.duration("HANDOFF_HEARTBEAT", Duration::from_secs(10)),
         }
     }
 }
 
-/// The API alone.
-pub fn routes(service: Service, settings: &Settings) -> Routes {
-    let server = DelegationServiceServer::new(service).max_decoding_message_size(settings.max_request_bytes);
-    Routes::new(server.accept_compressed(CompressionEncoding::Gzip))
+fn address(variables: &Variables, name: &str) -> Option<SocketAddr> {
+    let text = variables.text(name)?;
+    let address = text.to_socket_addrs().ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
+    if address.is_none() {
+        variables.reject(name, format!("{text:?} is not a host and a port, such as 127.0.0.1:50051"));
+    }
+    address
+}
+
+/// The API alone, for a caller in the same process.
+pub fn routes(service: Service) -> Routes {
+    Routes::new(Gate::new(service, Auth::default()))
 }
 
 /// Serves until `shutdown`, and then drains.
-pub async fn serve(service: Service, settings: &Settings, shutdown: impl Future<Output = ()>) -> Result<(), String> {
+pub async fn serve(service: Service, settings: Settings, shutdown: impl Future<Output = ()>) -> Result<(), String> {
     let sessions = service.sessions.clone();
-    let (health, health_service) = tonic_health::server::health_reporter();
-    health.set_serving::<DelegationServiceServer<Service>>().await;
+    let (reporter, health_service) = tonic_health::server::health_reporter();
+    let health = Health::new(reporter);
+    health.set(true).await;
     let reflection = || {
         tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(proto::DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
             .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
     };
-    let routes = routes(service, settings)
+    let routes = Routes::new(Gate::new(service, settings.auth))
         .add_service(health_service)
         .add_service(reflection().build_v1().map_err(|error| error.to_string())?)
         .add_service(reflection().build_v1alpha().map_err(|error| error.to_string())?);
 
-    let cannot_bind = |error| format!("HANDOFF_LISTEN: cannot listen on {}: {error}", settings.listen);
-    let incoming = TcpIncoming::bind(settings.listen).map_err(cannot_bind)?.with_nodelay(Some(true));
-    println!("listening on {}", incoming.local_addr().map_err(cannot_bind)?);
-    let (drained, on_drained) = tokio::sync::oneshot::channel::<()>();
-    let serving = Server::builder().add_routes(routes).serve_with_incoming_shutdown(incoming, async {
-        let _ = on_drained.await;
-    });
+    let (listener, address) = bind(LISTEN, settings.listen)?;
+    let mut _metrics_task = None;
+    if let Some(wanted) = settings.metrics {
+        let (listener, address) = bind(METRICS_LISTEN, wanted)?;
+        tracing::info!(%address, "serving metrics");
+        _metrics_task = Some(AbortOnDropHandle::new(tokio::spawn(health.clone().serve_http(listener))));
+    }
+    tracing::info!(%address, tls = settings.tls.is_some(), "serving");
+    let _ = writeln!(std::io::stdout(), "listening on {address}");
+
+    let drained = CancellationToken::new();
+    let server = Server::builder()
+        .http2_keepalive_interval(Some(PING_INTERVAL))
+        .max_concurrent_streams(MAX_STREAMS_A_CONNECTION)
+        .add_routes(routes);
+    let serving = match settings.tls {
+        Some(tls) => server.serve_with_incoming_shutdown(incoming::secured(listener, tls), drained.cancelled()).boxed(),
+        None => server.serve_with_incoming_shutdown(incoming::plain(listener), drained.cancelled()).boxed(),
+    };
     let draining = async {
-        shutdown.await;
+        tokio::select! {
+            () = shutdown => {}
+            () = health.follow(sessions.store().health()) => {}
+        }
+        tracing::info!("draining");
+        health.set(false).await;
         sessions.drain(Instant::now() + settings.drain_time).await;
-        drop(drained);
-        tokio::time::sleep(Duration::from_secs(2)).await;
+        drained.cancel();
+        tokio::time::sleep(FAREWELL).await;
     };
     tokio::select! {
         served = serving => served.map_err(|error| error.to_string()),
         () = draining => Ok(()),
     }
+}
+
+fn bind(setting: &str, address: SocketAddr) -> Result<(TcpListener, SocketAddr), String> {
+    const BACKLOG: u32 = 4096;
+    let listen = || {
+        let socket = if address.is_ipv4() { tokio::net::TcpSocket::new_v4() } else { tokio::net::TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        let bound = socket.local_addr()?;
+        Ok((socket.listen(BACKLOG)?, bound))
+    };
+    listen().map_err(|error: std::io::Error| format!("{setting}: cannot listen on {address}: {error}"))
 }

@@ -13,6 +13,7 @@ use crate::{
     journal::{Conclusion, Fact},
     run::{Request, Stop},
     store::{self, Fence, Outcome, Then},
+    telemetry::METRICS,
     types::{Failure, FailureCode, RefusalKind, RunState},
 };
 
@@ -27,6 +28,12 @@ impl Sessions {
         live.begin_stopping();
         self.forget(&live);
         drop(permit);
+        if let Ok((state, ())) = &result {
+            METRICS.runs.get_or_create(&[("state", state.as_str())]).inc();
+            if state.is_final() {
+                METRICS.run_duration.observe(live.activity.worked().as_secs_f64());
+            }
+        }
         let _ = live.stopped.set(match &result {
             Ok((RunState::Running, ())) => {
                 Err(RefusalKind::Unavailable.because("the server is shutting down; resume the run"))

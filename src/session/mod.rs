@@ -23,6 +23,7 @@ use crate::{
     journal::History,
     run::{Executor, Request},
     store::{self, Begun, Fence, Holder, NewFile, NewRun, RunHead, RunKey, SessionKey, Store},
+    telemetry::METRICS,
     types::{FailureCode, Refusal, RefusalKind, RunState, Tenant, Variables},
 };
 pub use listener::{Batch, Events, Following, Input, Listener};
@@ -61,6 +62,7 @@ pub struct Sessions {
     lock_hasher: RandomState,
     runs: Quota,
     streams: Quota,
+    calls: Quota,
     tasks: TaskTracker,
     draining: CancellationToken,
     closed: CancellationToken,
@@ -101,8 +103,9 @@ impl Sessions {
     pub fn new(settings: Settings, executor: Executor) -> Arc<Self> {
         let sessions = Arc::new(Self {
             executor,
-            runs: Quota::new("live runs", &settings, 1),
-            streams: Quota::new("open streams", &settings, 4),
+            runs: Quota::new("live runs", &settings, 1, Some(&METRICS.live_runs)),
+            streams: Quota::new("open streams", &settings, 4, Some(&METRICS.open_streams)),
+            calls: Quota::new("calls under way", &settings, 4, None),
             settings,
             live: Mutex::default(),
             locks: std::iter::repeat_with(Default::default).take(SESSION_LOCKS).collect(),
@@ -120,12 +123,9 @@ impl Sessions {
         &self.executor.services.store
     }
 
-    pub fn live_runs(&self) -> usize {
-        self.runs.used()
-    }
-
-    pub fn open_streams(&self) -> usize {
-        self.streams.used()
+    /// For as long as a handler runs. It has a quota of its own, so that a tenant at its limit can still cancel.
+    pub fn admit_call(&self, tenant: &Tenant) -> Result<Permit, Refusal> {
+        self.calls.take(tenant)
     }
 
     pub fn admit_stream(&self, tenant: &Tenant) -> Result<Permit, Refusal> {

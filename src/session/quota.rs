@@ -3,12 +3,17 @@
 use std::{collections::HashMap, sync::Arc};
 
 use parking_lot::Mutex;
+use prometheus_client::metrics::gauge::Gauge;
 
 use super::Settings;
-use crate::types::{Refusal, RefusalKind, Tenant};
+use crate::{
+    telemetry::Counted,
+    types::{Refusal, RefusalKind, Tenant},
+};
 
 pub struct Quota {
     what: &'static str,
+    gauge: Option<&'static Gauge>,
     total: usize,
     for_tenant: usize,
     for_default_tenant: usize,
@@ -25,13 +30,15 @@ struct Used {
 pub struct Permit {
     used: Arc<Mutex<Used>>,
     tenant: Tenant,
+    _counted: Option<Counted>,
 }
 
 impl Quota {
     /// Allows `per_run` of `what` for each live run that the settings allow.
-    pub fn new(what: &'static str, settings: &Settings, per_run: usize) -> Self {
+    pub fn new(what: &'static str, settings: &Settings, per_run: usize, gauge: Option<&'static Gauge>) -> Self {
         Self {
             what,
+            gauge,
             total: settings.max_runs * per_run,
             for_tenant: settings.max_tenant_runs.unwrap_or(1000) * per_run,
             // A server without tenants has no one to protect from its only one.
@@ -56,11 +63,7 @@ impl Quota {
         }
         *own += 1;
         used.total += 1;
-        Ok(Permit { used: self.used.clone(), tenant: tenant.clone() })
-    }
-
-    pub fn used(&self) -> usize {
-        self.used.lock().total
+        Ok(Permit { used: self.used.clone(), tenant: tenant.clone(), _counted: self.gauge.map(Counted::new) })
     }
 }
 

@@ -20,3 +20,4 @@ mod support;
 mod web_fetch;
 mod api;
 mod teams;
+mod mesh;

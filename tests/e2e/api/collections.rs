@@ -136,7 +136,11 @@ async fn repeats_are_bound_once_or_named_plainly() {
     });
     let repeated_child = team([sequential("root", ["a", "a"]), llm("a", "A.")]);
     let created = create(client, "s", &id, vec![twice, repeated_child]).await.unwrap();
-    assert_eq!((created.results[0].status(), created.results[0].warnings.len()), (AgentStatus::Created, 2));
+    assert_eq!(
+        (created.results[0].status(), created.results[0].warnings.len()),
+        (AgentStatus::Created, 2),
+        "{created:?}"
+    );
     assert_eq!(created.results[1].problems[0].field, "agents[1].nodes[0].children[1]");
 
     server.run(start_agent("s", "solo", "go")).await;
