@@ -55,7 +55,7 @@ python_venv() {
 need_buf() { conda_tool buf=1.66.0 buf; }
 need_grpcurl() { conda_tool grpcurl=1.9.3 grpcurl; }
 need_llama() { conda_tool 'llama.cpp=9222' llama-server; }
-need_nginx() { conda_tool nginx=1.31.1 nginx; }
+need_nginx() { conda_tool nginx=1.31.1 && ln -sf ../nginx/sbin/nginx "$HANDOFF_TOOLS_DIR/bin/nginx"; }
 need_postgres() { conda_tool postgresql=18.6 initdb pg_ctl pg_isready postgres psql createdb; }
 need_python() { python_venv venv tests/requirements.txt; }
 need_shellcheck() { conda_tool shellcheck=0.11.0 shellcheck; }

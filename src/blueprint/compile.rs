@@ -155,6 +155,10 @@ impl Tree<'_> {
             self.problems.add(self.path(node, "python_tools"), message);
         }
         for (index, first, name) in repeats(llm.python_tools.iter().map(|tool| tool.name.as_str())) {
+            // An exact repeat is bound once, as a repeated ref is.
+            if llm.python_tools[index] == llm.python_tools[first] {
+                continue;
+            }
             let message =
                 format_args!("{} is also the name of python_tools[{first}]; rename or remove one", quote(name));
             self.problems.add(self.path(node, format_args!("python_tools[{index}].name")), message);

@@ -65,7 +65,12 @@ impl Binder<'_> {
 
     async fn bind_node(&self, blueprint: &Blueprint, index: usize, llm: &LlmNode) -> (usize, Binding, Verdict) {
         let (mut binding, mut found) = (Binding::default(), Verdict::default());
-        let mut seen = HashSet::new();
+        let (mut seen, most) = (HashSet::new(), self.limits.max_tools);
+        if llm.resources.len() > most {
+            let message = format!("has too many refs; the most for one node is {most} (HANDOFF_MAX_TOOLS)");
+            found.problems.push(Problem::new("resources", message));
+            return (index, binding, found);
+        }
         for (position, reference) in llm.resources.iter().enumerate() {
             let field = format!("resources[{position}]");
             if !seen.insert(reference) {
@@ -82,10 +87,13 @@ impl Binder<'_> {
                 }
             }
         }
-        for (position, tool) in llm.python_tools.iter().enumerate() {
+        for (position, tool) in llm.python_tools.iter().enumerate().take(most) {
             let field = format!("python_tools[{position}]");
-            if llm.python_tools[..position].contains(tool) {
-                found.warnings.push(Problem::new(field, "repeats an earlier tool, and is bound once"));
+            if let Some(first) = llm.python_tools[..position].iter().find(|earlier| earlier.name == tool.name) {
+                // The compiler reports another tool of the same name.
+                found
+                    .warnings
+                    .extend((first == tool).then(|| Problem::new(field, "repeats an earlier tool, and is bound once")));
                 continue;
             }
             match python::load(&self.services.sandbox, &self.scope.tenant, tool).await {

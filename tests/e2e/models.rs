@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::support::{
     Model, Reply, Server,
-    events::{Event, Events, events_of},
+    events::{Event, Events, Run, events_of},
     model::{Gate, Request},
     proto::*,
     server::closed_address,
@@ -387,4 +387,30 @@ async fn a_complaint_that_no_change_answers_ends_the_call() {
         Model::start(|_| Reply::error(400, "stream_options, reasoning_content and max_completion_tokens")).await;
     let events = Server::with_model(&model).await.run(hello()).await;
     assert_eq!((events.error().code(), model.count()), (ErrorCode::ModelFailed, 2));
+}
+
+#[tokio::test]
+async fn one_tenants_backlog_does_not_hold_up_another() {
+    let gate = Gate::default();
+    let held = gate.clone();
+    let model = Model::start(move |request| match (request.instruction(), request.index) {
+        ("Quick.", _) => Reply::text("served"),
+        (_, 0) => Reply::text("one").wait(&held),
+        _ => Reply::hang(),
+    })
+    .await;
+    let settings = [("HANDOFF_MODEL_MAX_CONCURRENCY", "2"), ("HANDOFF_TRUST_TENANT_HEADER", "true")];
+    let server = Server::setup().model(&model).envs(settings).start().await;
+
+    let workers: Vec<String> = (0..6).map(|number| format!("worker{number}")).collect();
+    let crowd = team([parallel("all", &workers)].into_iter().chain(workers.iter().map(|id| llm(id, "Slow."))));
+    let _busy = Run::open(server.client(), start(crowd, "go"), &[("x-tenant-id", "busy")]).await;
+    model.wait_for(2).await;
+    let mut quiet = Run::open(server.client(), start(agent("Quick."), "go"), &[("x-tenant-id", "quiet")]).await;
+    quiet.until(|event| matches!(event, Event::NodeStarted(_))).await;
+    assert_eq!(model.count(), 2);
+
+    // One slot is freed, once. In order of arrival it would go to a worker that never ends.
+    gate.open();
+    assert_eq!(quiet.finish().await.output(), "served");
 }

@@ -51,11 +51,11 @@ fn the_plan_is_depth_first_with_defaults_filled_in() {
 
 #[test]
 fn every_problem_of_the_tree_is_reported() {
-    let tool = json!({"name": "f", "description": "F.", "code": ""});
+    let tool = |code: &str| json!({"name": "f", "description": "F.", "code": code});
     let compiled = compiled(json!([
         container("root", "sequential", &["draft", "draft", "reveiw", "inner", "root"]),
         {"id": "inner", "type": "loop", "children": ["draft", "root"], "output_node": "review"},
-        {"id": "draft", "type": "llm", "instruction": "", "python_tools": [tool, tool]},
+        {"id": "draft", "type": "llm", "instruction": "", "python_tools": [tool("pass"), tool("return 1"), tool("pass")]},
         llm("review"),
         container("hen", "parallel", &["egg", "chick"]),
         container("egg", "parallel", &["hen"]),

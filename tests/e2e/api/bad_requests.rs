@@ -84,6 +84,7 @@ async fn past_a_limit_the_refusal_names_its_setting() {
     let client = &mut server.client();
     let refusal = async |request: StartRun| server.run(request).await.refusal().message().to_owned();
     assert!(refusal(ask(&"x".repeat(200_000))).await.contains("HANDOFF_MAX_REQUEST"));
+    assert!(refusal(start(binding(&["a:1", "a:2", "a:3"]), "go")).await.contains("too many refs"));
     assert!(refusal(start(binding(&[SKILL]), "go")).await.contains("HANDOFF_MAX_TOOLS"));
     assert!(
         refusal(start(team([looped("l", ["a"], 101), llm("a", "a")]), "go")).await.contains("HANDOFF_MAX_ITERATIONS")

@@ -33,7 +33,8 @@ async fn a_missing_or_wrong_token_is_unauthenticated_but_health_is_open() {
 
 #[tokio::test]
 async fn another_tenants_ids_look_like_ones_that_do_not_exist() {
-    let server = with_tokens(&model().await).start().await;
+    let model = model().await;
+    let server = with_tokens(&model).start().await;
     let mut client = server.client();
     let absent = get_session(client.clone(), "s", GLOBEX).await.unwrap_err();
     let collect = CollectResourcesRequest { session_id: "s".into(), ..Default::default() };

@@ -102,8 +102,9 @@ impl Nginx {
             .replace("grpc_read_timeout 60s", "grpc_read_timeout 3s");
         let folders =
             ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path tmp;")).concat();
-        let config =
-            format!("daemon off; master_process off; pid pid; events {{}} http {{ access_log off; {folders} {site} }}");
+        let config = format!(
+            "user root; daemon off; master_process off; pid pid; events {{}} http {{ access_log off; {folders} {site} }}"
+        );
         let folder = server.setup.clone().file("nginx.conf", config).path("");
         let child = Command::new("nginx").args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(folder).spawn();
         let nginx = Self(child.expect("these tests need nginx on PATH"));
