@@ -165,7 +165,11 @@ func (r *Run) follow(yield func(*Event, error) bool) error {
 }
 
 func (r *Run) accept(event *Event) {
-	r.first, r.brokenSince = nil, time.Time{}
+	r.first = nil
+	// A server that restates its open calls and fails again is not back.
+	if event.GetSequence() > 0 || event.GetHeartbeat() != nil {
+		r.brokenSince = time.Time{}
+	}
 	r.sequence = max(r.sequence, event.GetSequence())
 	r.suspended = event.GetRunSuspended() != nil
 	if started := event.GetRunStarted(); started != nil {

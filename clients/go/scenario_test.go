@@ -115,6 +115,8 @@ func TestRefusalsAndAnAbsentServerAreStatuses(t *testing.T) {
 	start := &handoffv1.StartRun{Message: "Hello", Target: &handoffv1.StartRun_Agent{Agent: "nobody"}}
 	_, err := setUp(t).Run(t.Context(), start).Wait()
 	equal(t, status.Code(err), codes.NotFound)
+	_, err = connect(t, handoff.Config{Token: "wrong"}).Run(t.Context(), start).Wait()
+	equal(t, status.Code(err), codes.Unauthenticated)
 	absent := connect(t, handoff.Config{Address: os.Getenv("TESTBED_CLOSED_ADDRESS"), ReconnectTimeout: 200 * time.Millisecond})
 	_, err = absent.Run(t.Context(), start).Wait()
 	equal(t, status.Code(err), codes.Unavailable)

@@ -19,6 +19,7 @@ class Server:
         self._closed = socket.socket()
         self._closed.bind(("127.0.0.1", 0))
         self.closed_address = f"127.0.0.1:{self._closed.getsockname()[1]}"
+        (folder / "tokens").write_text(f"testers {TOKEN}\n")
         self._variables = {
             **endpoint,
             "PATH": os.environ["PATH"],
@@ -26,6 +27,7 @@ class Server:
             "HANDOFF_STORE": f"sqlite:{folder / 'store.db'}",
             "HANDOFF_SKILL_HUB_URL": f"http://{self.closed_address}",
             "HANDOFF_CLOUD_GATEWAY": f"http://{self.closed_address}",
+            "HANDOFF_TOKENS_FILE": str(folder / "tokens"),
             "HANDOFF_IAM_FILE": "no-iam-file",
         }
 

@@ -1,4 +1,4 @@
-"""Installs each client outside the checkout, from a package and from a git URL, and runs the documented examples."""
+"""Installs the server and each client outside the checkout, from a package and from git, and runs the examples."""
 
 import os
 import re
@@ -20,24 +20,41 @@ TEAM = "support calls order_status\nIt is on its way."
 
 def run(*command, cwd, **variables):
     environment = {**os.environ, **variables}
-    done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True, timeout=600)
+    done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True, timeout=1200)
     assert done.returncode == 0, f"{command} failed:\n{done.stdout}\n{done.stderr}"
     return done.stdout.strip()
 
 
 @pytest.fixture(scope="module")
 def repository(tmp_path_factory):
-    """The clients as they are now, committed or not, in a repository of their own."""
+    """The project as it is now, committed or not, in a repository of its own."""
     folder = tmp_path_factory.mktemp("git") / "handoff"
-    listed = run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", "clients", cwd=ROOT)
+    listed = run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT)
     for name in listed.split("\0"):
         if (ROOT / name).is_file():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(ROOT / name, folder / name)
     identity = ["-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
-    for command in (["init"], ["add", "."], [*identity, "commit", "-m", "Clients"], ["tag", "clients/go/v0.1.0"]):
+    for command in (["init"], ["add", "."], [*identity, "commit", "-m", "Snapshot"], ["tag", "clients/go/v0.1.0"]):
         run("git", *command, cwd=folder)
     return folder
+
+
+@pytest.mark.parametrize("source", ["crate", "git"])
+def test_server(source, repository, tmp_path):
+    origin = ["--git", repository.as_uri(), "handoff"]
+    if source == "crate":
+        run("cargo", "package", "--locked", "--no-verify", "--target-dir", tmp_path, cwd=repository)
+        run("tar", "xf", *tmp_path.glob("package/*.crate"), cwd=tmp_path)
+        origin = ["--path", *tmp_path.glob("handoff-*")]
+    # The dev profile and the checkout's build folder spare compiling the dependencies again.
+    build = ["--debug", "--target-dir", ROOT / os.environ.get("CARGO_TARGET_DIR", "target")]
+    run("cargo", "install", "--locked", "--root", tmp_path, *build, *origin, cwd=tmp_path, CARGO_INCREMENTAL="0")
+    closed = f"http://{os.environ['TESTBED_CLOSED_ADDRESS']}"
+    settings = [f"{name}={os.environ[name]}" for name in ("PATH", "MODEL_AGENT_API_BASE", "MODEL_AGENT_NAME")]
+    settings += [f"HOME={tmp_path}", f"HANDOFF_SKILL_HUB_URL={closed}", f"HANDOFF_CLOUD_GATEWAY={closed}"]
+    command = ["bin/handoff", "run", "Why is the sky blue?", "--skills-dir", repository / "examples/skills"]
+    assert run("env", "-i", *settings, "HANDOFF_IAM_FILE=no-iam-file", *command, cwd=tmp_path) == ASK
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])

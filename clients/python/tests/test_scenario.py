@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import json
 import os
+import sys
 import threading
 import uuid
 from pathlib import Path
@@ -125,6 +126,8 @@ def test_a_tools_failure_and_wrong_arguments_go_to_the_model(client, testbed):
     client.run("Where is order forty-two?", blueprint=HELPER, tools=[tool]).result()
     assert "valid integer" in last_tool_result(testbed)
     assert calls == [42]
+    client.run("Where is order 42?", blueprint=HELPER, tools=[order_tool(sys.exit)[0]]).result()
+    assert "SystemExit" in last_tool_result(testbed)
 
 
 @pytest.mark.parametrize(
@@ -172,6 +175,9 @@ def test_refusals_and_an_absent_server_are_grpc_errors(client, connect):
     with pytest.raises(grpc.RpcError) as raised:
         connect(os.environ["TESTBED_CLOSED_ADDRESS"], reconnect_timeout=0.2).run("Hello").result()
     assert raised.value.code() == grpc.StatusCode.UNAVAILABLE
+    with pytest.raises(grpc.RpcError) as raised:
+        connect(token="wrong").run("Hello").result()
+    assert raised.value.code() == grpc.StatusCode.UNAUTHENTICATED
     with pytest.raises(TypeError, match="model_name takes a list"):
         client.run("Hello", model_name="one")
 

@@ -133,7 +133,9 @@ export class ClientRun implements AsyncIterable<RunHandoffResponse> {
 
   #accept(response: RunHandoffResponse): void {
     const { event, sequence } = response;
-    this.#first = this.#brokenSince = undefined;
+    this.#first = undefined;
+    // A server that restates its open calls and fails again is not back.
+    if (sequence > 0n || event.case === "heartbeat") this.#brokenSince = undefined;
     if (sequence > this.#sequence) this.#sequence = sequence;
     this.#suspended = event.case === "runSuspended";
     if (event.case === "runStarted") this.#runId = event.value.runId;

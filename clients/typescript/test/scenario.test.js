@@ -113,6 +113,7 @@ test("a failed run is an error", async () => {
 test("refusals and an absent server are statuses", async () => {
   const unknown = client.run("Hello", { target: { case: "agent", value: "nobody" } });
   await assert.rejects(unknown.result(), { code: Code.NotFound });
+  await assert.rejects(new Client({ token: "wrong" }).run("Hello").result(), { code: Code.Unauthenticated });
   const absent = new Client({ address: process.env.TESTBED_CLOSED_ADDRESS, reconnectTimeoutMs: 200 });
   await assert.rejects(absent.run("Hello").result(), { code: Code.Unavailable });
 });

@@ -57,7 +57,10 @@ class Progress:
 
     def accept(self, event: v1.RunHandoffResponse, dispatch: Callable[[v1.RunHandoffResponse], None]) -> bool:
         """Notes an event, dispatches it if it is a new question, and says whether the caller should see it."""
-        self._first, self._broken_since = None, None
+        self._first = None
+        # A server that restates its open calls and fails again is not back.
+        if event.sequence or event.HasField("heartbeat"):
+            self._broken_since = None
         self.sequence = max(self.sequence, event.sequence)
         self.run_id = event.run_started.run_id or self.run_id
         self._suspended = event.HasField("run_suspended")
@@ -68,15 +71,13 @@ class Progress:
                 self._answers.pop(("tool", event.tool_result.call_id), None)
                 self._answers.pop(("approval", event.tool_result.call_id), None)
             question = _question(event)
-            if question is None or event.answered:
-                return event.sequence > 0
-            if question in self._answers:
-                # The answer may have been lost with the last connection.
-                if answer := self._answers[question]:
+            if question is not None and not event.answered:
+                if question not in self._answers:
+                    self._answers[question] = None
+                    dispatch(event)
+                elif answer := self._answers[question]:
+                    # It may have been lost with the last connection.
                     self._send(answer)
-                return event.sequence > 0
-            self._answers[question] = None
-        dispatch(event)
         return event.sequence > 0
 
     def answer(self, event: v1.RunHandoffResponse, answer: v1.RunHandoffRequest) -> None:

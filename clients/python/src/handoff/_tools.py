@@ -14,6 +14,9 @@ from handoff import v1
 Approver = Callable[[v1.ApprovalRequest], bool | str | Awaitable[bool | str]]
 """Returns True to approve. False refuses, and so does a string, which the model is given as the reason."""
 
+# Whatever ends a handler must become an answer, or the run would wait for ever.
+_FAILURES = (Exception, SystemExit, asyncio.CancelledError)
+
 
 class Tool:
     """A function that models may call. Its type hints give the parameters, and its docstring the description.
@@ -47,7 +50,7 @@ class Handlers:
         try:
             outcome = self._call(event)
             return _answer(event, asyncio.run(outcome) if inspect.iscoroutine(outcome) else outcome)
-        except Exception as error:
+        except _FAILURES as error:
             return _failure(event, error)
 
     async def answer_async(self, event: v1.RunHandoffResponse) -> v1.RunHandoffRequest:
@@ -55,7 +58,7 @@ class Handlers:
             # A plain function must not hold the loop; an async one only makes its coroutine in the thread.
             outcome = await asyncio.to_thread(self._call, event)
             return _answer(event, await outcome if inspect.isawaitable(outcome) else outcome)
-        except Exception as error:
+        except _FAILURES as error:
             return _failure(event, error)
 
     def _call(self, event: v1.RunHandoffResponse) -> Any:
@@ -75,7 +78,7 @@ def _answer(event: v1.RunHandoffResponse, outcome: Any) -> v1.RunHandoffRequest:
     return v1.RunHandoffRequest(tool_result=v1.ToolResult(call_id=event.tool_call.call_id, result_json=result_json))
 
 
-def _failure(event: v1.RunHandoffResponse, error: Exception) -> v1.RunHandoffRequest:
+def _failure(event: v1.RunHandoffResponse, error: BaseException) -> v1.RunHandoffRequest:
     message = f"{type(error).__name__}: {error}".encode(errors="replace").decode()
     if event.HasField("approval_request"):
         return _answer(event, message)
