@@ -34,7 +34,9 @@ def test_with_no_endpoint_the_shipped_team_runs_on_the_small_model(tmp_path):
     stdout, stderr = demo(tmp_path)
     print(stdout)
     assert re.search(r"CollectResources: .*local:support-reply.*\nCreateAgents: support_desk\nRunHandoff: ", stdout)
-    assert re.search(r"\[rules\]\n\(calls load_skill .*\w.*\[reply\]\n.*\w.*Completed: \d+ model calls", stdout, re.DOTALL)
+    assert re.search(
+        r"\[rules\]\n\(calls load_skill .*\w.*\[reply\]\n.*\w.*Completed: \d+ model calls", stdout, re.DOTALL
+    )
     assert int(re.search(r"(\d+) out", stdout)[1]) > 10
     assert "designing teams takes a stronger model" in stderr
 

@@ -30,4 +30,3 @@ def launch(encoded_job: str) -> None:
             ending = "The agent ran out of time."
         log.seek(max(0, log.seek(0, os.SEEK_END) - 1_000_000))
         print(log.read().decode(errors="replace") + ending)
-

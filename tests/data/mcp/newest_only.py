@@ -11,6 +11,8 @@ if request["method"] == "initialize":
     print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "error": error}), flush=True)
     sys.stdin.read()
 else:
-    with subprocess.Popen([sys.executable, "-m", "mcp_server_time"], stdin=subprocess.PIPE, text=True, bufsize=1) as server:
+    with subprocess.Popen(
+        [sys.executable, "-m", "mcp_server_time"], stdin=subprocess.PIPE, text=True, bufsize=1
+    ) as server:
         server.stdin.write(first)
         server.stdin.writelines(sys.stdin)
