@@ -70,6 +70,9 @@ impl Settings {
         let region_names = ["AGENTKIT_TOOL_REGION", provider.pick("REGION", "BYTEPLUS_REGION")];
         let region = read_region(variables, &region_names, default_region);
         let tos = format!("https://{{bucket}}.tos-{region}.{}", provider.pick("volces.com", "bytepluses.com"));
+        if variables.text("HANDOFF_TOS_URL").is_some_and(|url| !url.contains("{bucket}")) {
+            variables.reject("HANDOFF_TOS_URL", format!("it needs {{bucket}} in its host or path, as in {tos}"));
+        }
         let key_lookup = provider.pick("https://open.volcengineapi.com", "https://open.byteplusapi.com");
         let gateway = Endpoint::read(variables, "HANDOFF_CLOUD_GATEWAY", "");
         Self {

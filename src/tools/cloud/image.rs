@@ -13,7 +13,7 @@ use super::{
     Offer,
     ark::Ark,
     check_count, in_range,
-    media::{self, Item, MAX_ITEMS, Outcome},
+    media::{self, Inputs, Item, MAX_ITEMS, Outcome},
 };
 use crate::{
     cloud::{Cloud, text_at},
@@ -129,12 +129,12 @@ struct Generate {
 }
 
 impl Generate {
-    async fn body(&self, task: Map<String, Value>, model: &str, context: &ToolContext) -> Result<Value, ToolError> {
+    async fn body(&self, task: Map<String, Value>, model: &str, inputs: &Inputs<'_>) -> Result<Value, ToolError> {
         let mut task = Item::new(task, &self.spec.parameters["properties"]["tasks"]["items"])?;
         task.take("task_type");
-        let (inputs, max_images) = (task.take_texts("image", MAX_INPUTS)?, task.take("max_images"));
+        let (images, max_images) = (task.take_texts("image", MAX_INPUTS)?, task.take("max_images"));
         let mut body = task.into_body(model);
-        match try_join_all(inputs.into_iter().map(|input| media::image_url(input, context))).await?.as_mut_slice() {
+        match try_join_all(images.into_iter().map(|image| inputs.url(image))).await?.as_mut_slice() {
             [] => {}
             [only] => body["image"] = std::mem::take(only).into(),
             several => body["image"] = several.iter_mut().map(std::mem::take).collect(),
@@ -163,10 +163,11 @@ impl Tool for Generate {
         check_count("tasks", &tasks, MAX_ITEMS)?;
         let seconds = in_range("timeout", timeout.unwrap_or(DEFAULT_SECONDS), 1..=3600)?;
         let model = model_name.as_deref().filter(|name| !name.is_empty()).unwrap_or(&self.painter.model);
+        let inputs = &Inputs::new(context);
         let tasks = tasks.into_iter().enumerate().map(|(index, task)| async move {
             let name_of = |image| format!("task_{index}_image_{image}");
             let run =
-                async { self.painter.paint(&self.body(task, model, context).await?, seconds, name_of, context).await };
+                async { self.painter.paint(&self.body(task, model, inputs).await?, seconds, name_of, context).await };
             run.await.unwrap_or_else(|error| vec![(format!("task_{index}"), Outcome::Failed(error))])
         });
         media::report(join_all(tasks).await.into_iter().flatten().collect())
@@ -209,13 +210,13 @@ struct Edit {
 }
 
 impl Edit {
-    async fn body(&self, item: Map<String, Value>, context: &ToolContext) -> Result<Value, ToolError> {
+    async fn body(&self, item: Map<String, Value>, inputs: &Inputs<'_>) -> Result<Value, ToolError> {
         let schema = &self.spec.parameters["properties"]["params"]["items"];
         let mut item = Item::new(item, schema)?;
         item.take("image_name");
         let origin = item.take_texts("origin_image", 1)?.concat();
         let mut body = item.into_body(&self.painter.model);
-        body["image"] = media::image_url(origin, context).await?.into();
+        body["image"] = inputs.url(origin).await?.into();
         for (name, field) in schema["properties"].as_object().into_iter().flatten() {
             if let (Some(default), None) = (field.get("default"), body.get(name)) {
                 body[name] = default.clone();
@@ -238,10 +239,11 @@ impl Tool for Edit {
         }
         let Arguments { params } = parse_arguments(arguments)?;
         check_count("params", &params, MAX_ITEMS)?;
+        let inputs = &Inputs::new(context);
         let items = params.into_iter().enumerate().map(|(index, item)| async move {
             let name = media::name_of(&item, "image_name", format!("generated_image_{index}"));
             let run = async {
-                self.painter.paint(&self.body(item, context).await?, DEFAULT_SECONDS, |_| name.clone(), context).await
+                self.painter.paint(&self.body(item, inputs).await?, DEFAULT_SECONDS, |_| name.clone(), context).await
             };
             run.await.unwrap_or_else(|error| vec![(name, Outcome::Failed(error))])
         });

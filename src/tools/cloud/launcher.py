@@ -5,13 +5,14 @@ def launch(encoded_job: str) -> None:
     import os
     import signal
     import subprocess
+    import tempfile
 
     job = json.loads(base64.b64decode(encoded_job))
     environment = {**os.environ, **job["environment"]}
     paths = [environment.get("SRV_PYTHONPATH"), environment.get("PYTHONPATH")]
     environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
     # A file, since a pipe would stay open for as long as any server that the agent leaves running.
-    with open("/tmp/agent.log", "w+b") as log:
+    with tempfile.TemporaryFile() as log:
         agent = subprocess.Popen(
             ["python", "-u", "agent.py", job["prompt"]],
             cwd="/home/gem/veadk_skills",

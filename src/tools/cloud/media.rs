@@ -1,7 +1,10 @@
 //! What the image and video tools share: inputs from the session's files, options, and the report of a batch.
 
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
+use bytesize::ByteSize;
 use serde_json::{Map, Value, json};
 
 use crate::{
@@ -12,6 +15,7 @@ use crate::{
 
 pub const MAX_ITEMS: usize = 10;
 const MAX_INPUT_BYTES: u64 = 10 << 20;
+const MAX_CALL_BYTES: u64 = 64 << 20;
 const MAX_OUTPUT_BYTES: u64 = 256 << 20;
 
 pub fn image_schema(what: &str) -> Value {
@@ -78,22 +82,39 @@ pub fn is_url(source: &str) -> bool {
     source.starts_with("data:") || source.contains("://")
 }
 
-/// A URL is left for the service to fetch. A file of the session becomes a data URL.
-pub async fn image_url(source: String, context: &ToolContext) -> Result<String, ToolError> {
-    if is_url(&source) {
-        return Ok(source);
+/// The input images of one call, which share a bound on memory.
+pub struct Inputs<'a> {
+    context: &'a ToolContext,
+    bytes: AtomicU64,
+}
+
+impl<'a> Inputs<'a> {
+    pub fn new(context: &'a ToolContext) -> Self {
+        Self { context, bytes: AtomicU64::new(0) }
     }
-    let (files, shown) = (context.files().await?, shorten(&source, 100));
-    let Some(file) = files.iter().find(|file| file.name == source) else {
-        return Err(ToolError::new(format!("{shown:?} is neither a URL nor a file of the session")));
-    };
-    if !file.media_type.starts_with("image/") {
-        return Err(ToolError::new(format!("{shown:?} is {}, not an image", file.media_type)));
+
+    /// A URL is left for the service to fetch. A file of the session becomes a data URL.
+    pub async fn url(&self, source: String) -> Result<String, ToolError> {
+        if is_url(&source) {
+            return Ok(source);
+        }
+        let (files, shown) = (self.context.files().await?, shorten(&source, 100));
+        let Some(file) = files.iter().find(|file| file.name == source) else {
+            return Err(ToolError::new(format!("{shown:?} is neither a URL nor a file of the session")));
+        };
+        if !file.media_type.starts_with("image/") {
+            return Err(ToolError::new(format!("{shown:?} is {}, not an image", file.media_type)));
+        }
+        if file.size > MAX_INPUT_BYTES {
+            return Err(ToolError::new(format!("{shown:?} is larger than {}", ByteSize(MAX_INPUT_BYTES))));
+        }
+        if self.bytes.fetch_add(file.size, Ordering::Relaxed) + file.size > MAX_CALL_BYTES {
+            let limit = ByteSize(MAX_CALL_BYTES);
+            return Err(ToolError::new(format!("one call takes {limit} of files; make another call for this item")));
+        }
+        let data = self.context.read_file(&source).await?;
+        Ok(format!("data:{};base64,{}", file.media_type, BASE64_STANDARD.encode(data)))
     }
-    if file.size > MAX_INPUT_BYTES {
-        return Err(ToolError::new(format!("{shown:?} is larger than {}", bytesize::ByteSize(MAX_INPUT_BYTES))));
-    }
-    Ok(format!("data:{};base64,{}", file.media_type, BASE64_STANDARD.encode(context.read_file(&source).await?)))
 }
 
 /// Keeps what the service made, since its URLs expire.

@@ -15,7 +15,7 @@ use super::{
     Offer,
     ark::Ark,
     check_count, in_range,
-    media::{self, Item, MAX_ITEMS, Outcome},
+    media::{self, Inputs, Item, MAX_ITEMS, Outcome},
 };
 use crate::{
     cloud::{Cloud, Error, Response, text_at},
@@ -101,7 +101,7 @@ struct Generate {
 
 impl Generate {
     /// Starts a task and returns its id.
-    async fn create(&self, item: Map<String, Value>, model: &str, context: &ToolContext) -> Result<String, ToolError> {
+    async fn create(&self, item: Map<String, Value>, model: &str, inputs: &Inputs<'_>) -> Result<String, ToolError> {
         let mut item = Item::new(item, &self.spec.parameters["properties"]["params"]["items"])?;
         item.take("video_name");
         let mut content = vec![json!({"type": "text", "text": item.take("prompt")})];
@@ -110,7 +110,7 @@ impl Generate {
                 if kind != "image_url" && !media::is_url(&source) {
                     return Err(ToolError::new(format!("{field} takes only URLs")));
                 }
-                let url = media::image_url(source, context).await?;
+                let url = inputs.url(source).await?;
                 content.push(json!({"type": kind, kind: {"url": url}, "role": role}));
             }
         }
@@ -173,10 +173,11 @@ impl Tool for Generate {
         let deadline = Instant::now() + Duration::from_secs(seconds);
         let model = model_name.as_deref().filter(|name| !name.is_empty()).unwrap_or(&self.model);
         let turns = &Semaphore::new(batch_size.unwrap_or(MAX_ITEMS).clamp(1, MAX_ITEMS));
+        let inputs = &Inputs::new(context);
         let items = params.into_iter().enumerate().map(|(index, item)| async move {
             let _turn = turns.acquire().await;
             let name = media::name_of(&item, "video_name", format!("video_{index}"));
-            let outcome = match self.create(item, model, context).await {
+            let outcome = match self.create(item, model, inputs).await {
                 Ok(task_id) => self.wait(task_id, &name, deadline, context).await,
                 Err(error) => Outcome::Failed(error),
             };
