@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod cli;
+mod cloud;
 mod conformance;
 mod knowledge;
 mod mcp;
