@@ -1,3 +1,5 @@
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
+
 use super::*;
 use crate::support::{port::quiet_port, server::closed_address};
 
@@ -49,4 +51,43 @@ async fn resuming_is_given_up_in_the_end() {
     model.wait_for(1).await;
     server.kill();
     command.finish().await.assert_fails(&["in session talk", "HANDOFF_RECONNECT_TIMEOUT"]);
+}
+
+#[tokio::test]
+async fn a_token_or_a_client_certificate_lets_the_command_in_over_tls() {
+    let mut authority = CertificateParams::default();
+    authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
+    let certified = |setup: Setup, name: &str| {
+        let key = KeyPair::generate().unwrap();
+        let certificate = CertificateParams::new([name.to_owned()]).unwrap().signed_by(&key, &authority).unwrap();
+        setup.file("ca.pem", authority.pem()).file("cert.pem", certificate.pem()).file("key.pem", key.serialize_pem())
+    };
+    let (model, token) = (Model::start(|_| Reply::text("Hello.")).await, "a-token-of-enough-length");
+    let server = certified(setup(&model), "127.0.0.1").file("tokens", format!("acme {token}\n")).envs([
+        ("HANDOFF_TLS_CERT", "cert.pem"),
+        ("HANDOFF_TLS_KEY", "key.pem"),
+        ("HANDOFF_TLS_CLIENT_CA", "ca.pem"),
+        ("HANDOFF_TOKENS_FILE", "tokens"),
+    ]);
+    let server = server.start().await;
+    let client = certified(Server::setup(), "ada.example");
+    let run = async |address: &str, variables: &[(&str, &str)]| {
+        client.clone().envs(variables.iter().copied()).cli(["run", "Hi", "--server", address]).await
+    };
+    let (address, url) = (&server.address, format!("https://{}", server.address));
+    let [trust, bearer, certificate, key] = [
+        ("HANDOFF_SERVER_CA", "ca.pem"),
+        ("HANDOFF_TOKEN", token),
+        ("HANDOFF_CLIENT_CERT", "cert.pem"),
+        ("HANDOFF_CLIENT_KEY", "key.pem"),
+    ];
+
+    assert_eq!(run(&url, &[trust, bearer]).await.answer(), "Hello.\n");
+    assert_eq!(run(address, &[trust, certificate, key]).await.answer(), "Hello.\n");
+    run(&url, &[trust]).await.assert_fails(&["HANDOFF_TOKEN"]);
+    run(&url, &[trust, certificate]).await.assert_fails(&["HANDOFF_CLIENT_KEY"]);
+    run(&url, &[bearer]).await.assert_fails(&["cannot connect"]);
+    run(address, &[bearer]).await.assert_fails(&["https://"]);
+    assert_eq!(model.count(), 2);
 }
