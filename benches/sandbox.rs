@@ -33,7 +33,8 @@ async fn run(lab: &Lab, name: &str, a: usize) -> (Value, Duration) {
     (result, started.elapsed())
 }
 
-/// The baseline is the same run with a call of a tool that does not exist, which the server answers by itself.
+/// The baseline is the same run with a call of a tool that does not exist, which the server answers by itself. The
+/// difference includes the commit that says that the tool has started.
 async fn first_calls(lab: &Lab) {
     run(lab, "f", 0).await;
     let (mut without, mut with) = (Vec::new(), Vec::new());

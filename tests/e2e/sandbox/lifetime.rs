@@ -6,7 +6,9 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use crate::support::{
-    Server, eventually,
+    Server,
+    events::Run,
+    eventually,
     proto::{Budget, Cancel, RunState, StartRun},
     python::*,
     server::Setup,
@@ -120,6 +122,19 @@ async fn a_call_that_gets_no_worker_in_time_names_the_limit() {
         // A suspended worker counts too, and has to give way.
         assert_eq!(lab.run(counting(["f", "f", "g", "f"])).await, [1, 2, 1, 1].map(|count| json!({"result": count})));
     }
+}
+
+#[tokio::test]
+async fn a_tenant_at_its_limit_does_not_hold_up_another() {
+    let setup = without_spares().env("HANDOFF_SANDBOX_TENANT_WORKERS", "1").env("HANDOFF_SANDBOX_WAIT", "100ms");
+    let lab = Lab::start(setup.env("HANDOFF_TRUST_TENANT_HEADER", "true")).await;
+    let open = async |tenant, start| Run::open(lab.server.client(), start, &[("x-tenant-id", tenant)]).await;
+    let quick = async |tenant| results(&open(tenant, running([json!({"code": "print(1)"})])).await.finish().await);
+
+    let _busy = open("a", waiting()).await;
+    lab.folders_with("started", 1).await;
+    assert_error(&quick("a").await[0], &["HANDOFF_SANDBOX_TENANT_WORKERS"]);
+    assert_eq!(quick("b").await[0]["stdout"], "1\n");
 }
 
 #[tokio::test]
