@@ -26,10 +26,10 @@ impl OutputSchema {
         let fenced = reply.strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
         let json = fenced.map_or(reply, |inner| inner.strip_prefix("json").unwrap_or(inner).trim());
         let value: Value = serde_json::from_str(json).map_err(|error| format!("it is not JSON: {error}"))?;
-        let describe = |error: jsonschema::ValidationError<'_>| {
-            format!("at \"{}\": {}", error.instance_path(), shorten(&error.to_string(), 200))
-        };
-        let errors: Vec<_> = self.validator.iter_errors(&value).take(5).map(describe).collect();
-        if errors.is_empty() { Ok(json) } else { Err(errors.join("; ")) }
+        // Only the first error: references that fan out can make all of them exponentially many.
+        match self.validator.validate(&value) {
+            Ok(()) => Ok(json),
+            Err(error) => Err(format!("at \"{}\": {}", error.instance_path(), shorten(&error.to_string(), 300))),
+        }
     }
 }

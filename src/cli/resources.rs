@@ -17,15 +17,14 @@ use crate::{
     },
 };
 
-/// Without keywords there is no ranking to cut by, so the listing is as long as a server allows.
-const MOST_RESOURCES: u32 = 100_000;
 /// One long ref must not push every description off the screen.
 const WIDEST_COLUMN: usize = 40;
 
 pub async fn list(Resources { keywords, service }: Resources, mut values: Values, extensions: Extensions) -> Outcome {
     values.insert("HANDOFF_STORE".to_owned(), "memory".to_owned());
     let mut connection = Connection::open(service.server.as_deref(), values, extensions).await?;
-    let max_resources = keywords.is_empty().then_some(MOST_RESOURCES);
+    // Without keywords there is no ranking to cut by, so the listing is as long as a server allows.
+    let max_resources = keywords.is_empty().then_some(crate::server::MAX_RESOURCES);
     let request = CollectResourcesRequest { skill_hub_keywords: keywords, max_resources, ..Default::default() };
     let catalog = connection.client.collect_resources(request).await.map(tonic::Response::into_inner);
     if let Ok(CollectResourcesResponse { session_id, .. }) = &catalog {

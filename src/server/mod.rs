@@ -15,5 +15,5 @@ mod status;
 mod tls;
 mod transport;
 
-pub use service::{Service, StreamSettings};
+pub use service::{MAX_RESOURCES, Service, StreamSettings};
 pub use transport::{Settings, routes, serve};

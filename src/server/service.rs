@@ -18,7 +18,7 @@ use crate::{
 };
 
 const MAX_ID_BYTES: usize = 256;
-const MAX_RESOURCES: u32 = 100_000;
+pub const MAX_RESOURCES: u32 = 100_000;
 const DEFAULT_PAGE_SIZE: usize = 20;
 const MAX_PAGE_SIZE: usize = 100;
 

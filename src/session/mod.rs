@@ -180,7 +180,7 @@ impl Sessions {
     /// The run that a listener can go on with from `after`.
     pub async fn resumable(&self, session: SessionKey, run_id: Option<&str>, after: u64) -> Result<RunHead, Refusal> {
         let head = self.find_run(session, run_id).await?;
-        head.check_position(after)?;
+        check_position(&head, after)?;
         Ok(head)
     }
 
@@ -325,8 +325,19 @@ fn join(head: RunHead, digest: &str) -> Result<RunHead, Refusal> {
             format!("the run {:?} was started with another request; resume it, or choose a new run_id", head.run_id);
         return Err(RefusalKind::AlreadyExists.because(message));
     }
-    head.check_position(0)?;
+    check_position(&head, 0)?;
     Ok(head)
+}
+
+/// Whether a listener can go on from `after`.
+fn check_position(head: &RunHead, after: u64) -> Result<(), Refusal> {
+    if head.expired {
+        return Err(RefusalKind::OutOfRange.because("the run's events have expired; GetSession still has its outcome"));
+    }
+    if after >> 32 > u64::from(head.epoch) {
+        return Err(RefusalKind::OutOfRange.because(format!("the run has no event with the sequence {after}")));
+    }
+    Ok(())
 }
 
 /// A run that lost its holder waits for a resume, unless it is detached.

@@ -146,6 +146,23 @@ async fn a_wrong_json_output_is_asked_for_once_more() {
 }
 
 #[tokio::test]
+async fn a_schema_whose_references_fan_out_or_loop_still_gets_a_verdict() {
+    let model = Model::start(|_| Reply::text("[7]")).await;
+    let server = Server::with_model(&model).await;
+    for (keyword, last, state) in [("allOf", "array", RunState::Completed), ("anyOf", "string", RunState::Failed)] {
+        let mut schema = json!({"$ref": "#/$defs/d0", "$defs": {"d60": {"type": last}}});
+        for level in 0..60 {
+            let next = json!({"$ref": format!("#/$defs/d{}", level + 1)});
+            schema["$defs"][format!("d{level}")] = json!({keyword: [next, next]});
+        }
+        let request = StartRun { output_schema_json: Some(schema.to_string()), ..start(agent("a"), "go") };
+        assert_eq!(server.run(request).await.state(), state);
+    }
+    let request = StartRun { output_schema_json: Some(r##"{"$ref": "#"}"##.into()), ..start(agent("a"), "go") };
+    assert_eq!(server.run(request).await.output(), "[7]");
+}
+
+#[tokio::test]
 async fn a_composite_output_is_restated_to_fit_the_schema() {
     let model = Model::start(|request| {
         if request.system().contains("JSON Schema") { Reply::text(r#"{"total":2}"#) } else { sign(request) }
