@@ -218,7 +218,6 @@ impl Calls<'_> {
             tenant: stage.scope.tenant.clone(),
             session_id: stage.scope.session_id.clone(),
             session: stage.scope.session,
-            agent: self.place.agent.as_str().into(),
             call_id: call.id.clone(),
             store: stage.services.store.clone(),
             on_saved: Arc::new(move |artifact| {

@@ -16,7 +16,6 @@ pub struct ToolContext {
     pub(crate) tenant: Tenant,
     pub(crate) session_id: Arc<str>,
     pub(crate) session: SessionKey,
-    pub(crate) agent: Arc<str>,
     pub(crate) call_id: String,
     pub(crate) store: Store,
     pub(crate) on_saved: Arc<dyn Fn(&Artifact) + Send + Sync>,
