@@ -1,6 +1,7 @@
 """The toolset under the real VeADK and Google ADK. scripts/test runs this with no network but loopback."""
 
 import asyncio
+import gc
 import os
 import runpy
 import socket
@@ -21,7 +22,7 @@ from google.adk.runners import InMemoryRunner  # noqa: E402
 from google.genai import types  # noqa: E402
 from veadk.memory.short_term_memory import ShortTermMemory  # noqa: E402
 
-from handoff import Client, RunError, v1  # noqa: E402
+from handoff import AsyncClient, Client, RunError, v1  # noqa: E402
 from handoff.adk import CreateAgentToolset  # noqa: E402
 
 SKY, ANSWER = "Why is the sky blue?", "Air scatters blue light the most."
@@ -143,11 +144,16 @@ def test_an_abandoned_turn_cancels_its_run(testbed):
                 await events.aclose()
                 return started["session_id"]
 
-    session_id = asyncio.run(leave_early())
-    with Client() as client:
-        assert (
-            client.stub.GetSession(v1.GetSessionRequest(session_id=session_id)).runs[0].state == v1.RUN_STATE_CANCELLED
-        )
+    # The runners close their generators in the background, so the loop has to live on, as a service's does.
+    async def final_state():
+        request = v1.GetSessionRequest(session_id=await leave_early())
+        async with AsyncClient() as client:
+            while (state := (await client.stub.GetSession(request)).runs[0].state) == v1.RUN_STATE_RUNNING:
+                gc.collect()
+                await asyncio.sleep(0.1)
+        return state
+
+    assert asyncio.run(asyncio.wait_for(final_state(), 120)) == v1.RUN_STATE_CANCELLED
 
 
 def test_veadks_parameters_name_the_servers_setting():
