@@ -11,6 +11,14 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     let out = PathBuf::from(env::var("OUT_DIR")?);
     fs::write(out.join("descriptor.bin"), compiler.encode_file_descriptor_set())?;
-    tonic_prost_build::configure().bytes(".").compile_fds(compiler.file_descriptor_set())?;
+    // Tests and benchmarks take the stubs that any client would have.
+    let stubs = || tonic_prost_build::configure().bytes(".");
+    stubs().compile_fds(compiler.file_descriptor_set())?;
+
+    let mut named = tonic_prost_build::Config::new();
+    named.enable_type_names();
+    fs::create_dir_all(out.join("own"))?;
+    let own = stubs().out_dir(out.join("own")).codec_path("crate::proto::codec::Codec");
+    own.compile_fds_with_config(compiler.file_descriptor_set(), named)?;
     Ok(())
 }
