@@ -23,7 +23,7 @@ use crate::{
     model::Choice,
     store::{self, RunHead},
     team::{Binding, Team},
-    types::{Failure, FailureCode, Problem, Refusal, Variables},
+    types::{Failure, FailureCode, Problem, Refusal, ToolSpec, Variables},
 };
 use node::{Brief, Cast, execution};
 pub use request::{EXECUTOR_VERSION, Request};
@@ -50,6 +50,13 @@ pub struct Executor {
     pub settings: Settings,
     pub services: Arc<Services>,
     pub delegator: Arc<dyn Delegator>,
+}
+
+/// Who goes first.
+enum Lead {
+    Team(Arc<Team>),
+    /// With its instruction and tools.
+    Coordinator(String, Vec<ToolSpec>),
 }
 
 /// Why a run has no output.
@@ -82,14 +89,15 @@ impl Executor {
         let schema = request.output_schema.as_deref().map(OutputSchema::parse).transpose();
         let schema =
             schema.map_err(|wrong| FailureCode::InvalidOutput.because(format!("the output schema {wrong}")))?;
-        let team = request.team.clone();
-        let stage = self.set_stage(head, request, journal, activity).boxed().await.map_err(Stop::Store)?;
-        let output = match team {
-            Some(team) => run_team(&stage, &team, schema.as_ref()).await?,
-            None => match self.coordinate(&stage, schema.as_ref()).boxed().await? {
-                Finished { handoff: Some(team), .. } => run_team(&stage, &team, schema.as_ref()).await?,
-                Finished { output, .. } => output,
-            },
+        let (stage, lead) = self.set_stage(head, request, journal, activity).boxed().await.map_err(Stop::Store)?;
+        let output = match lead {
+            Lead::Team(team) => run_team(&stage, &team, schema.as_ref()).await?,
+            Lead::Coordinator(instruction, tools) => {
+                match self.coordinate(&stage, instruction, tools, schema.as_ref()).boxed().await? {
+                    Finished { handoff: Some(team), .. } => run_team(&stage, &team, schema.as_ref()).await?,
+                    Finished { output, .. } => output,
+                }
+            }
         };
         if output.is_empty() {
             return Err(FailureCode::EmptyOutput.because("the node that was to answer said nothing").into());
@@ -107,10 +115,21 @@ impl Executor {
         request: Request,
         journal: Arc<Journal>,
         activity: Arc<Activity>,
-    ) -> store::Result<Stage> {
+    ) -> store::Result<(Stage, Lead)> {
         let max_bytes = self.settings.max_history_bytes;
         let work = activity.continue_work();
-        let context = self.services.store.run_context(head, max_bytes).await?;
+        let scope =
+            Scope { tenant: head.tenant.clone(), session_id: head.session_id.as_str().into(), session: head.session };
+        let lead = async {
+            match request.team {
+                Some(team) => Ok(Lead::Team(team)),
+                None => {
+                    self.delegator.brief(&scope).await.map(|(instruction, tools)| Lead::Coordinator(instruction, tools))
+                }
+            }
+        };
+        // With all reading done before the first event, that event shares the first node's commit.
+        let (lead, context) = tokio::try_join!(lead, self.services.store.run_context(head, max_bytes))?;
         drop(work);
         if journal.is_blank() {
             journal.record(None, Fact::RunStarted { session_id: head.session_id.clone(), run_id: head.run_id.clone() });
@@ -119,13 +138,9 @@ impl Executor {
             }
         }
         let files = context.files.into_iter().map(|(artifact, attached)| (artifact.name, attached));
-        Ok(Stage {
+        let stage = Stage {
             services: self.services.clone(),
-            scope: Scope {
-                tenant: head.tenant.clone(),
-                session_id: head.session_id.as_str().into(),
-                session: head.session,
-            },
+            scope,
             journal,
             activity,
             budget: request.budget,
@@ -139,13 +154,17 @@ impl Executor {
                 .into_iter()
                 .chain(self.settings.require_approval.clone())
                 .collect(),
-        })
+        };
+        Ok((stage, lead))
     }
 
-    async fn coordinate(&self, stage: &Stage, schema: Option<&OutputSchema>) -> Result<Finished, Stop> {
-        let work = stage.activity.continue_work();
-        let (instruction, tools) = self.delegator.brief(&stage.scope).await.map_err(Stop::Store)?;
-        drop(work);
+    async fn coordinate(
+        &self,
+        stage: &Stage,
+        instruction: String,
+        tools: Vec<ToolSpec>,
+        schema: Option<&OutputSchema>,
+    ) -> Result<Finished, Stop> {
         let place = Arc::new(Place { agent: String::new(), node: "coordinator".to_owned(), execution: "0".to_owned() });
         let equipment = on_main_model(stage, instruction)?;
         let delegator = Some((self.delegator.as_ref(), tools.as_slice()));
