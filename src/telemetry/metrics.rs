@@ -32,6 +32,7 @@ pub struct Metrics {
     pub sandbox_busy: Gauge,
     pub sandbox_waiting: Gauge,
     pub store_up: Gauge,
+    tasks: Gauge,
     registry: Registry,
 }
 
@@ -61,12 +62,14 @@ impl Metrics {
             sandbox_busy: add(all, "sandbox_busy", "Sandbox workers in a call", Gauge::default()),
             sandbox_waiting: add(all, "sandbox_waiting", "Calls queued for a sandbox worker", Gauge::default()),
             store_up: add(all, "store_up", "Whether the store has answered lately", Gauge::default()),
+            tasks: add(all, "tasks", "Tasks alive in the runtime", Gauge::default()),
             registry,
         }
     }
 
     /// The OpenMetrics text.
     pub fn page(&self) -> Result<String, std::fmt::Error> {
+        self.tasks.set(tokio::runtime::Handle::current().metrics().num_alive_tasks() as i64);
         let mut page = String::new();
         prometheus_client::encoding::text::encode(&mut page, &self.registry)?;
         Ok(page)
