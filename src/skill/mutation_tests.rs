@@ -32,7 +32,7 @@ fn mutate(original: &[u8], rng: &mut Rng) -> Vec<u8> {
 fn mutated_manifests_load_whole_or_give_a_reason() {
     let mut rng = Rng::with_seed(1);
     let (mut loaded, mut refused) = (0, 0);
-    for _ in 0..3000 {
+    for _ in 0..crate::types::mutations(3000) {
         let bytes = mutate(MANIFEST.as_bytes(), &mut rng);
         match Manifest::parse(&bytes, "folder") {
             Ok(manifest) => {
@@ -66,7 +66,7 @@ fn mutated_archives_are_readable_within_the_limits_or_refused() {
 
     let mut rng = Rng::with_seed(2);
     let (mut loaded, mut refused) = (0, 0);
-    for _ in 0..3000 {
+    for _ in 0..crate::types::mutations(3000) {
         let Ok(skill) = Skill::admit(mutate(&original, &mut rng).into(), "a", limits) else {
             refused += 1;
             continue;

@@ -92,3 +92,9 @@ pub fn decode_text(bytes: &[u8]) -> Option<String> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     (!malformed).then(|| text.into_owned())
 }
+
+/// How many damaged inputs a parser's test tries: `usual`, times `HANDOFF_TEST_MUTATION_FACTOR` if that is set.
+#[cfg(test)]
+pub fn mutations(usual: u64) -> u64 {
+    usual * std::env::var("HANDOFF_TEST_MUTATION_FACTOR").map_or(1, |factor| factor.parse().unwrap())
+}

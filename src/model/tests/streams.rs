@@ -108,7 +108,8 @@ async fn mutated_samples_never_panic() {
     let samples = samples();
     let mut random = fastrand::Rng::with_seed(2);
     let mut replies = 0;
-    for _ in 0..3000 {
+    let rounds = crate::types::mutations(3000);
+    for _ in 0..rounds {
         let mut body = samples[random.usize(..samples.len())].1.clone();
         for _ in 0..random.usize(1..4) {
             let other = &samples[random.usize(..samples.len())].1;
@@ -132,7 +133,7 @@ async fn mutated_samples_never_panic() {
             (Err(fault), _) => assert!(!fault.describe("", None).is_empty()),
         }
     }
-    assert!((300..2700).contains(&replies), "{replies} replies: the mutations are too rough or too mild");
+    assert!((rounds / 10..rounds * 9 / 10).contains(&replies), "{replies} replies: the mutations are too rough or too mild");
 }
 
 #[tokio::test]

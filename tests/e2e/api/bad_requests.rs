@@ -106,3 +106,19 @@ async fn past_a_limit_the_refusal_names_its_setting() {
     let _third = server.open(ask("three")).await;
     assert!(model.wait_for(2).await.mentions("three"));
 }
+
+#[tokio::test]
+async fn a_small_request_that_would_decode_to_a_huge_one_is_refused() {
+    let server = Server::setup().start().await;
+    let nodes = |count| start(team(vec![Default::default(); count]), "go");
+    let call = |count| {
+        let arguments_json = format!(r#"{{"agents": [{}0]}}"#, "0,".repeat(count));
+        CallToolRequest { name: "create_agents".into(), arguments_json, ..Default::default() }
+    };
+    let refused_call = server.client().call_tool(call(300_000)).await.unwrap_err();
+    for status in [server.run(nodes(300_000)).await.refusal(), &refused_call] {
+        assert_eq!(status.code(), Code::ResourceExhausted, "{status}");
+        assert!(status.message().contains("more than 250000 fields"), "{status}");
+    }
+    assert!(server.client().call_tool(call(200_000)).await.unwrap().into_inner().is_error);
+}
