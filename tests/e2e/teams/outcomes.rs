@@ -146,20 +146,24 @@ async fn a_wrong_json_output_is_asked_for_once_more() {
 }
 
 #[tokio::test]
-async fn a_schema_whose_references_fan_out_or_loop_still_gets_a_verdict() {
-    let model = Model::start(|_| Reply::text("[7]")).await;
+async fn references_that_fan_out_are_refused_and_recursive_ones_get_a_verdict() {
+    let model = Model::start(|request| Reply::text(request.contents("user")[0])).await;
     let server = Server::with_model(&model).await;
-    for (keyword, last, state) in [("allOf", "array", RunState::Completed), ("anyOf", "string", RunState::Failed)] {
-        let mut schema = json!({"$ref": "#/$defs/d0", "$defs": {"d60": {"type": last}}});
-        for level in 0..60 {
-            let next = json!({"$ref": format!("#/$defs/d{}", level + 1)});
-            schema["$defs"][format!("d{level}")] = json!({keyword: [next, next]});
-        }
-        let request = StartRun { output_schema_json: Some(schema.to_string()), ..start(agent("a"), "go") };
-        assert_eq!(server.run(request).await.state(), state);
+    let run = async |schema: &serde_json::Value, output: &str| {
+        server.run(StartRun { output_schema_json: Some(schema.to_string()), ..start(agent("a"), output) }).await
+    };
+    let mut fan = json!({"$ref": "#/$defs/d0", "$defs": {"d60": {"type": "string"}}});
+    for level in 0..60 {
+        let next = json!({"$ref": format!("#/$defs/d{}", level + 1)});
+        fan["$defs"][format!("d{level}")] = json!({"anyOf": [next, next]});
     }
-    let request = StartRun { output_schema_json: Some(r##"{"$ref": "#"}"##.into()), ..start(agent("a"), "go") };
-    assert_eq!(server.run(request).await.output(), "[7]");
+    assert!(run(&fan, "7").await.refusal().message().contains("too large"));
+
+    let list = json!({"type": "array", "items": {"$ref": "#"}});
+    let nested = json!({"anyOf": [list, list, {"type": "integer"}]});
+    let deep = |leaf: &str| format!("{}{leaf}{}", "[".repeat(60), "]".repeat(60));
+    assert_eq!(run(&nested, &deep("7")).await.output(), deep("7"));
+    assert_eq!(run(&nested, &deep("true")).await.error().code(), ErrorCode::InvalidOutput);
 }
 
 #[tokio::test]
