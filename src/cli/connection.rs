@@ -141,8 +141,16 @@ impl Service<http::Request<Body>> for Transport {
             Self::Embedded(routes) => Box::pin(routes.call(request).err_into()),
             Self::Remote { channel, token } => {
                 request.headers_mut().extend(token.clone().map(|token| (AUTHORIZATION, token)));
-                Box::pin(channel.call(request).err_into())
+                Box::pin(channel.call(request).map_ok(proxy_answer_as_status).err_into())
             }
         }
+    }
+}
+
+/// tonic would read a proxy's error page as a message, and report that as `INTERNAL`.
+fn proxy_answer_as_status(response: http::Response<Body>) -> http::Response<Body> {
+    match response.status().as_u16() {
+        429 | 502..=504 => Status::unavailable(format!("a proxy answered {}", response.status())).into_http(),
+        _ => response,
     }
 }

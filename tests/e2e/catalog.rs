@@ -116,6 +116,8 @@ async fn an_agent_whose_tool_has_changed_or_gone_fails_with_the_reason() {
     let model = puppet().await;
     let setup = Server::setup().model(&model).flag("--mcp-config", "mcp.json").env("HANDOFF_SOURCE_TIMEOUT", "60s");
     let mut server = setup.file("mcp.json", config("time", "UTC")).start().await;
+    crate::support::eventually("the server to start", async || collect(&server, &[]).await.source("mcp").count > 0)
+        .await;
     let found = collect(&server, &[]).await;
     found.bind(&server, &["mcp:time/get_current_time"]).await;
 

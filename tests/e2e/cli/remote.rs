@@ -1,7 +1,7 @@
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
 
 use super::*;
-use crate::support::{port::quiet_port, server::closed_address};
+use crate::support::{port::quiet_port, proxy::Proxy, server::closed_address};
 
 #[tokio::test]
 async fn approvals_go_to_a_server_in_the_request() {
@@ -41,6 +41,17 @@ async fn a_run_outlives_its_server_with_no_event_repeated() {
     let sequences = events.iter().map(|event| event["sequence"].as_str().unwrap().parse::<u64>().unwrap());
     assert!(sequences.is_sorted_by(|earlier, later| earlier < later));
     assert_eq!(model.count(), 3);
+}
+
+#[tokio::test]
+async fn a_proxys_bad_gateway_is_worth_another_try() {
+    let model = Model::start(|_| Reply::text("Hello.")).await;
+    let server = setup(&model).start().await;
+    let proxy = Proxy::start(&[&server.address, &closed_address().to_string()]).await;
+    // The proxy sends every other call to the server that is down.
+    for _ in 0..2 {
+        assert_eq!(server.setup.cli(["run", "Go", "--server", &proxy.address]).await.stdout, "Hello.\n");
+    }
 }
 
 #[tokio::test]
