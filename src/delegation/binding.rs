@@ -87,7 +87,9 @@ impl Binder<'_> {
                 }
             }
         }
-        for (position, tool) in llm.python_tools.iter().enumerate().take(most) {
+        // The compiler reports too many tools, and loading each takes a process.
+        let python_tools = if llm.python_tools.len() > most { &[] } else { llm.python_tools.as_slice() };
+        for (position, tool) in python_tools.iter().enumerate() {
             let field = format!("python_tools[{position}]");
             if let Some(first) = llm.python_tools[..position].iter().find(|earlier| earlier.name == tool.name) {
                 // The compiler reports another tool of the same name.

@@ -86,3 +86,10 @@ async fn code_that_never_ends_is_stopped() {
     assert_error(&in_program[1], &["after 4s"]);
     lab.nothing_is_left().await;
 }
+
+#[tokio::test]
+async fn too_many_tools_are_refused_without_loading_any() {
+    let lab = Lab::start(Server::setup().env("HANDOFF_MAX_TOOLS", "2")).await;
+    let problems = lab.problems(["a", "b", "c"].map(|name| named_tool(name, "1 / 0"))).await;
+    assert!(matches!(&problems[..], [only] if only.message.contains("HANDOFF_MAX_TOOLS")), "{problems:?}");
+}
