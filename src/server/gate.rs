@@ -96,15 +96,18 @@ impl HttpService<http::Request<Body>> for Gate {
     fn call(&mut self, request: http::Request<Body>) -> Self::Future {
         let named = request.uri().path().rsplit('/').next();
         let method = METHODS.into_iter().find(|method| Some(*method) == named).unwrap_or("unknown");
-        let span = tracing::info_span!(
-            "rpc",
-            otel.name = format!("{SERVICE_NAME}/{method}"),
-            otel.kind = "server",
-            rpc.system = "grpc",
-            rpc.service = SERVICE_NAME,
-            rpc.method = method,
-            rpc.grpc.status_code = tracing::field::Empty,
-        );
+        let new_span = || {
+            tracing::info_span!(
+                "rpc",
+                otel.name = format!("{SERVICE_NAME}/{method}"),
+                otel.kind = "server",
+                rpc.system = "grpc",
+                rpc.service = SERVICE_NAME,
+                rpc.method = method,
+                rpc.grpc.status_code = tracing::field::Empty,
+            )
+        };
+        let span = if telemetry::is_traced(request.headers()) { new_span() } else { tracing::Span::none() };
         telemetry::continue_trace(&span, request.headers());
         let (gate, started) = (self.clone(), Instant::now());
         let answer = async move {

@@ -2,7 +2,12 @@
 
 mod metrics;
 
-use std::{collections::HashMap, io::IsTerminal, time::Duration};
+use std::{
+    collections::HashMap,
+    io::IsTerminal,
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
 
 use opentelemetry::{propagation::TextMapPropagator, trace::TracerProvider};
 use opentelemetry_otlp::{SpanExporter, WithTonicConfig};
@@ -12,13 +17,16 @@ use tracing::{Metadata, Span, level_filters::LevelFilter};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 use tracing_subscriber::{
     Layer,
-    filter::{FilterExt, Targets, filter_fn},
+    filter::{FilterExt, Targets, dynamic_filter_fn, filter_fn},
     layer::SubscriberExt,
     util::SubscriberInitExt,
 };
 
 use crate::types::Variables;
 pub use metrics::{Counted, METRICS, outcome};
+
+/// Set if spans serve only to pass a caller's trace on to the model.
+static ONLY_RELAYING: AtomicBool = AtomicBool::new(false);
 
 pub struct Settings {
     level: LevelFilter,
@@ -92,9 +100,15 @@ impl Telemetry {
             None => traces.boxed(),
         };
         let is_own_span = |item: &Metadata<'_>| item.is_span() && item.target().starts_with("handoff");
-        let layers = vec![logs.with_filter(logged).boxed(), traces.with_filter(filter_fn(is_own_span)).boxed()];
+        let collects = provider.is_some();
+        let is_in_trace = dynamic_filter_fn(move |span, context| {
+            collects || span.name() == "rpc" || context.lookup_current().is_some()
+        });
+        let traced = filter_fn(is_own_span).and(is_in_trace);
+        let layers = vec![logs.with_filter(logged).boxed(), traces.with_filter(traced).boxed()];
         // A program that embeds the service may have a subscriber of its own already.
-        let _ = tracing_subscriber::registry().with(layers).try_init();
+        let is_ours = tracing_subscriber::registry().with(layers).try_init().is_ok();
+        ONLY_RELAYING.store(is_ours && !collects, Ordering::Relaxed);
         Ok(Self(provider))
     }
 
@@ -104,6 +118,11 @@ impl Telemetry {
             let _ = tokio::task::spawn_blocking(move || provider.shutdown_with_timeout(Duration::from_secs(2))).await;
         }
     }
+}
+
+/// Whether anything would come of the spans of a call with these headers.
+pub fn is_traced(headers: &http::HeaderMap) -> bool {
+    !ONLY_RELAYING.load(Ordering::Relaxed) || headers.contains_key("traceparent")
 }
 
 /// Makes `span` a child of the W3C trace context in `headers`, if they have one.
