@@ -60,6 +60,8 @@ fn open_file(path: &Path, busy_wait: Duration, process: i64) -> Result<(Arc<Conn
 
     connection.with(|raw| {
         raw.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
+        // Otherwise a statement with a parameter for its LIMIT is compiled again at each use.
+        raw.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         use_write_ahead_log(raw, format == 0, busy_wait)?;
         raw.execute_batch(TUNING)
     })?;
