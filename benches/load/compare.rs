@@ -113,6 +113,9 @@ pub async fn run(options: Options, quick: bool) {
         }
     }
 
+    // The sandbox's spare workers are still starting.
+    tokio::time::sleep(Duration::from_secs(1)).await;
+
     let labels: Vec<_> = names.iter().map(|name| name.label()).collect();
     println!(
         "CPU ms a turn with {at_once} at once, the median of {rounds} rounds; in brackets, as a multiple of the first\n"

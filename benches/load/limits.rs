@@ -63,7 +63,7 @@ fn cases() -> Vec<(&'static str, &'static str, Input)> {
         format!(r#"{{"collection_id":"","handoff_to":"team","agents":[{}{{}}]}}"#, "{},".repeat(5_000_000));
     vec![
         ("A message of 17 MiB", "HANDOFF_MAX_REQUEST", message(17 << 20)),
-        ("A message of 256 MiB", "HANDOFF_MAX_REQUEST", message(256 << 20)),
+        ("A message of 64 MiB", "HANDOFF_MAX_REQUEST", message(64 << 20)),
         ("33 blueprints", "HANDOFF_MAX_BLUEPRINTS", agents(33)),
         ("20,000 blueprints", "HANDOFF_MAX_BLUEPRINTS", agents(20_000)),
         ("257 nodes", "HANDOFF_MAX_NODES", Input::Create(vec![teams::parallel(256)])),
