@@ -56,7 +56,7 @@ fn cases() -> Vec<(&'static str, &'static str, Input)> {
         teams::ids(20_000).iter().map(|id| json!({"id": id, "type": "llm", "instruction": "Work."})).collect();
     let agent = json!({"name": "team", "task": "Work.", "root_node": "n0", "nodes": nodes});
     let arguments = json!({"collection_id": "", "handoff_to": "team", "agents": [agent]}).to_string();
-    let empty_nodes = proto::Graph { root_node: "root".into(), nodes: vec![proto::Node::default(); 8_000_000] };
+    let empty_nodes = proto::Graph { root_node: "root".into(), nodes: vec![proto::Node::default(); 1_000_000] };
     let empty_nodes =
         proto::AgentBlueprint { body: Some(proto::agent_blueprint::Body::Graph(empty_nodes)), ..single() };
     let empty_objects =
@@ -83,7 +83,7 @@ fn cases() -> Vec<(&'static str, &'static str, Input)> {
         ("An archive that unpacks to 300 MiB", "HANDOFF_MAX_SKILL_BYTES", Input::Skill("dense")),
         ("An archive of 5,000 files", "HANDOFF_MAX_SKILL_FILES", Input::Skill("crowded")),
         ("5,000,000 empty blueprints as JSON", "HANDOFF_MAX_REQUEST", Input::Json(empty_objects)),
-        ("8,000,000 empty nodes", "HANDOFF_MAX_REQUEST", Input::Create(vec![empty_nodes])),
+        ("1,000,000 empty nodes", "HANDOFF_MAX_REQUEST", Input::Create(vec![empty_nodes])),
     ]
 }
 

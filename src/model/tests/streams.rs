@@ -133,7 +133,10 @@ async fn mutated_samples_never_panic() {
             (Err(fault), _) => assert!(!fault.describe("", None).is_empty()),
         }
     }
-    assert!((rounds / 10..rounds * 9 / 10).contains(&replies), "{replies} replies: the mutations are too rough or too mild");
+    assert!(
+        (rounds / 10..rounds * 9 / 10).contains(&replies),
+        "{replies} replies: the mutations are too rough or too mild"
+    );
 }
 
 #[tokio::test]
