@@ -1,6 +1,15 @@
 # shellcheck shell=bash
 # Installs pinned tools on first use, all under one folder. The scripts source this from the repository's root.
 
+open_to_all() {
+  [[ $(stat -c %A "$1") == *[xt] ]] && { [[ $1 == / ]] || open_to_all "$(dirname "$1")"; }
+}
+
+# Under root, the tests run PostgreSQL and Python as an ordinary user, who has to be able to reach them.
+if ((EUID == 0)); then
+  umask 022
+  open_to_all "$(pwd -P)" || : "${HANDOFF_TOOLS_DIR:=/var/cache/handoff-tools}"
+fi
 mkdir -p "${HANDOFF_TOOLS_DIR:=.cache}/bin"
 HANDOFF_TOOLS_DIR=$(cd "$HANDOFF_TOOLS_DIR" && pwd)
 export HANDOFF_TOOLS_DIR
