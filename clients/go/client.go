@@ -31,6 +31,8 @@ type Config struct {
 	TLS *tls.Config
 	// ReconnectTimeout is how long a run waits for a server that has gone away. Zero: one minute.
 	ReconnectTimeout time.Duration
+	// SilenceTimeout is how long a stream may go without even a heartbeat before it counts as broken. Zero: 30 seconds.
+	SilenceTimeout time.Duration
 	// DialOptions are applied after the client's own.
 	DialOptions []grpc.DialOption
 }
@@ -40,6 +42,7 @@ type Client struct {
 	handoffv1.DelegationServiceClient
 	connection       *grpc.ClientConn
 	reconnectTimeout time.Duration
+	silenceTimeout   time.Duration
 }
 
 // NewClient returns a client that connects on first use.
@@ -70,7 +73,8 @@ func NewClient(config Config) (*Client, error) {
 		return nil, err
 	}
 	stub := handoffv1.NewDelegationServiceClient(connection)
-	return &Client{stub, connection, cmp.Or(config.ReconnectTimeout, time.Minute)}, nil
+	reconnect, silence := cmp.Or(config.ReconnectTimeout, time.Minute), cmp.Or(config.SilenceTimeout, 30*time.Second)
+	return &Client{stub, connection, reconnect, silence}, nil
 }
 
 // Close ends the connection and every stream on it.

@@ -23,6 +23,8 @@ const (
 	firstContactTimeout = 5 * time.Second
 )
 
+var errSilent = status.Error(codes.Unavailable, "the stream fell silent")
+
 // Event is one event of a run.
 type Event = handoffv1.RunHandoffResponse
 
@@ -137,8 +139,8 @@ func (r *Run) Cancel(ctx context.Context) error {
 
 // follow reads one stream. It returns nil if the reader stopped, and otherwise how the stream ended.
 func (r *Run) follow(yield func(*Event, error) bool) error {
-	ctx, closeStream := context.WithCancel(r.ctx)
-	defer closeStream()
+	ctx, closeStream := context.WithCancelCause(r.ctx)
+	defer closeStream(nil)
 	stream, err := r.client.RunHandoff(ctx)
 	if err != nil {
 		return err
@@ -152,9 +154,12 @@ func (r *Run) follow(yield func(*Event, error) bool) error {
 	send(cmp.Or(r.first, r.resumeRequest()))
 	r.questions.connect(send)
 	for r.finished == nil {
+		// A frozen server, or a proxy that has lost its server, leaves the stream open.
+		silence := time.AfterFunc(r.client.silenceTimeout, func() { closeStream(errSilent) })
 		event, err := stream.Recv()
+		silence.Stop()
 		if err != nil {
-			return err
+			return cmp.Or(context.Cause(ctx), err)
 		}
 		r.accept(event)
 		if event.GetSequence() > 0 && !yield(event, nil) {

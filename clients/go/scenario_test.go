@@ -138,6 +138,17 @@ func TestACutConnectionLosesAndRepeatsNoEvent(t *testing.T) {
 	equal(t, text, "Once upon a time.")
 }
 
+func TestASilentStreamIsOpenedAgain(t *testing.T) {
+	client := setUp(t)
+	run := connect(t, handoff.Config{SilenceTimeout: time.Second}).Run(t.Context(), ask("Tell a story."))
+	followAndCompareWithStore(t, client, run, func(event *handoff.Event) {
+		if event.GetTextDelta().GetText() == "Once upon " {
+			steer[any]("lose-request-and-release", run.SessionID())
+		}
+	})
+	equal(t, steer[int]("losses", ""), 1)
+}
+
 func TestALostStartAndALostAnswerAreSentAgain(t *testing.T) {
 	client := setUp(t)
 	tool, calls := orderTool(func() {})

@@ -41,6 +41,7 @@ def main(command: list[str], folder: Path) -> int:
         "/cut": lambda _: network.cut(),
         "/lose-request": lambda text: network.lose("request", text),
         "/lose-response": lambda text: network.lose("response", text),
+        "/lose-request-and-release": lambda text: network.lose("request", text, model.release),
         "/losses": lambda _: network.take_losses(),
         "/restart": lambda _: server.restart(signal.SIGTERM),
         "/crash": lambda _: server.restart(signal.SIGKILL),

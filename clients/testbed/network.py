@@ -17,7 +17,7 @@ class Network:
     def __init__(self, folder: Path, server_port: Callable[[], int]) -> None:
         self._server_port = server_port
         self._writers: set[asyncio.StreamWriter] = set()
-        self._doomed: dict[str, bytes] = {}
+        self._doomed: dict[str, tuple[bytes, Callable[[], None]]] = {}
         self._losses = 0
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
@@ -27,9 +27,9 @@ class Network:
     def cut(self) -> None:
         self._wait(self._cut())
 
-    def lose(self, direction: str, text: str) -> None:
+    def lose(self, direction: str, text: str, then: Callable[[], None] = lambda: None) -> None:
         """The next packet in that direction that holds the text is dropped, along with its connection."""
-        self._doomed[direction] = text.encode()
+        self._doomed[direction] = text.encode(), then
 
     def take_losses(self) -> int:
         losses, self._losses = self._losses, 0
@@ -59,9 +59,10 @@ class Network:
         self._writers.add(writer)
         with suppress(OSError):
             while data := await reader.read(1 << 16):
-                if direction in self._doomed and self._doomed[direction] in data:
-                    del self._doomed[direction]
+                if direction in self._doomed and self._doomed[direction][0] in data:
+                    _, then = self._doomed.pop(direction)
                     self._losses += 1
+                    then()
                     break
                 writer.write(data)
                 await writer.drain()

@@ -197,6 +197,16 @@ def test_a_cut_connection_loses_and_repeats_no_event(client, testbed):
     assert_same_as_stored(client, run, events)
 
 
+def test_a_silent_stream_is_opened_again(connect, testbed):
+    run = connect(silence_timeout=1).run("Tell a story.", blueprint=HELPER)
+    text = ""
+    for piece in run.text():
+        text += piece
+        if piece == "Once upon ":
+            testbed("lose-request-and-release", run.session_id)
+    assert (text, testbed("losses")) == ("Once upon a time.", 1)
+
+
 def test_a_lost_start_and_a_lost_answer_are_sent_again(client, testbed):
     session_id = str(uuid.uuid4())
     testbed("lose-response", session_id)

@@ -8,7 +8,7 @@ import { createGrpcTransport, Http2SessionManager } from "@connectrpc/connect-no
 import { DelegationService } from "./gen/handoff/v1/delegation_pb.js";
 import { type Attachment, AttachmentSchema, ResumeRunSchema, StartRunSchema } from "./gen/handoff/v1/run_pb.js";
 import { definitions, type Handlers } from "./questions.js";
-import { ClientRun } from "./run.js";
+import { ClientRun, type Timeouts } from "./run.js";
 
 export interface ClientOptions {
   /** `host:port`, or `https://host:port` for TLS. Default: HANDOFF_SERVER, or else 127.0.0.1:50051. */
@@ -19,6 +19,8 @@ export interface ClientOptions {
   tls?: SecureContextOptions;
   /** How long a run waits for a server that has gone away. Default: one minute. */
   reconnectTimeoutMs?: number;
+  /** How long a stream may go without even a heartbeat before it counts as broken. Default: 30 seconds. */
+  silenceTimeoutMs?: number;
 }
 
 interface Following extends Handlers {
@@ -42,9 +44,9 @@ export class Client {
   /** Every RPC of the service. */
   readonly rpc: RpcClient<typeof DelegationService>;
   readonly #connection: Http2SessionManager;
-  readonly #reconnectTimeoutMs: number;
+  readonly #timeouts: Timeouts;
 
-  constructor({ address, token, tls, reconnectTimeoutMs = 60_000 }: ClientOptions = {}) {
+  constructor({ address, token, tls, reconnectTimeoutMs = 60_000, silenceTimeoutMs = 30_000 }: ClientOptions = {}) {
     const given = (address || process.env.HANDOFF_SERVER || "127.0.0.1:50051").trim();
     const scheme = tls || given.startsWith("https://") ? "https" : "http";
     const baseUrl = `${scheme}://${given.replace(/^https?:\/\//, "")}`;
@@ -54,7 +56,7 @@ export class Client {
     const interceptors = secret ? [bearer(secret)] : [];
     const transport = createGrpcTransport({ baseUrl, sessionManager: this.#connection, interceptors });
     this.rpc = createClient(DelegationService, transport);
-    this.#reconnectTimeoutMs = reconnectTimeoutMs;
+    this.#timeouts = { reconnectMs: reconnectTimeoutMs, silenceMs: silenceTimeoutMs };
   }
 
   /** Prepares a run, which starts when it is first read. */
@@ -63,13 +65,13 @@ export class Client {
     // With ids of our own, a start whose fate is unknown can be sent again.
     value.sessionId ||= randomUUID();
     value.runId ||= randomUUID();
-    return new ClientRun(this.rpc, { case: "start", value }, { tools, approve }, this.#reconnectTimeoutMs, signal);
+    return new ClientRun(this.rpc, { case: "start", value }, { tools, approve }, this.#timeouts, signal);
   }
 
   /** Takes up a run that was started elsewhere. */
   resume(sessionId: string, { runId, afterSequence, signal, ...handlers }: ResumeOptions = {}): ClientRun {
     const value = create(ResumeRunSchema, { sessionId, runId, afterSequence });
-    return new ClientRun(this.rpc, { case: "resume", value }, handlers, this.#reconnectTimeoutMs, signal);
+    return new ClientRun(this.rpc, { case: "resume", value }, handlers, this.#timeouts, signal);
   }
 
   /** Returns one of a session's files. */

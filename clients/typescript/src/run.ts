@@ -16,6 +16,8 @@ import { answerText } from "./text.js";
 
 type First = { case: "start"; value: StartRun } | { case: "resume"; value: ResumeRun };
 
+export type Timeouts = { reconnectMs: number; silenceMs: number };
+
 // Connect reports a reset stream or a closed socket with any of these.
 const BROKEN = [Code.Unavailable, Code.Internal, Code.Aborted, Code.Canceled, Code.Unknown];
 // A server that has never answered is more likely a wrong address than a restart.
@@ -44,7 +46,7 @@ export class ClientRun implements AsyncIterable<RunHandoffResponse> {
   readonly sessionId: string;
   readonly #rpc: RpcClient<typeof DelegationService>;
   readonly #questions: Questions;
-  readonly #reconnectTimeoutMs: number;
+  readonly #timeouts: Timeouts;
   readonly #signal: AbortSignal | undefined;
   readonly #ended = new AbortController();
   #runId: string;
@@ -60,7 +62,7 @@ export class ClientRun implements AsyncIterable<RunHandoffResponse> {
     rpc: RpcClient<typeof DelegationService>,
     first: First,
     handlers: Handlers,
-    reconnectTimeoutMs: number,
+    timeouts: Timeouts,
     signal?: AbortSignal,
   ) {
     this.sessionId = first.value.sessionId;
@@ -68,7 +70,7 @@ export class ClientRun implements AsyncIterable<RunHandoffResponse> {
     this.#sequence = first.case === "resume" ? first.value.afterSequence : 0n;
     this.#rpc = rpc;
     this.#first = first;
-    this.#reconnectTimeoutMs = reconnectTimeoutMs;
+    this.#timeouts = timeouts;
     this.#signal = signal;
     this.#questions = new Questions(handlers, this.#orAborted(this.#ended));
   }
@@ -117,15 +119,21 @@ export class ClientRun implements AsyncIterable<RunHandoffResponse> {
     requests.write({ request: this.#first ?? { case: "resume", value: resume } });
     this.#questions.send = (answer) => requests.writable && requests.write(answer);
     const closed = new AbortController();
+    // A frozen server, or a proxy that has lost its server, leaves the stream open.
+    const giveUp = () => closed.abort(new ConnectError("the stream fell silent", Code.Unavailable));
+    let silence = setTimeout(giveUp, this.#timeouts.silenceMs);
     try {
       for await (const event of this.#rpc.runHandoff(requests, { signal: this.#orAborted(closed) })) {
+        clearTimeout(silence);
         this.#accept(event);
         if (event.sequence > 0n) yield event;
+        silence = setTimeout(giveUp, this.#timeouts.silenceMs);
       }
       return undefined;
     } catch (error) {
-      return ConnectError.from(error);
+      return ConnectError.from(closed.signal.reason ?? error);
     } finally {
+      clearTimeout(silence);
       closed.abort();
       requests.end();
     }
@@ -153,7 +161,7 @@ export class ClientRun implements AsyncIterable<RunHandoffResponse> {
       throw new Error(`run ${this.#runId} has no events after sequence ${this.#sequence}`);
     this.#brokenSince ??= performance.now();
     const away = performance.now() - this.#brokenSince;
-    const patience = this.#first ? Math.min(this.#reconnectTimeoutMs, FIRST_CONTACT_MS) : this.#reconnectTimeoutMs;
+    const patience = Math.min(this.#timeouts.reconnectMs, this.#first ? FIRST_CONTACT_MS : Number.POSITIVE_INFINITY);
     if (error && (!BROKEN.includes(error.code) || away >= patience)) throw error;
     await sleep(Math.min(50 + away, 2_000) * (0.5 + Math.random() / 2), undefined, { signal: this.#signal });
   }

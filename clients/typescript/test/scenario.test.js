@@ -134,6 +134,14 @@ test("a cut connection loses and repeats no event", async () => {
   assert.equal(text, "Once upon a time.");
 });
 
+test("a silent stream is opened again", async () => {
+  const run = new Client({ silenceTimeoutMs: 1000 }).run("Tell a story.", { target });
+  const text = await all(run.text(), async (piece) => {
+    if (piece === "Once upon ") await testbed("lose-request-and-release", run.sessionId);
+  });
+  assert.deepEqual([text.join(""), await testbed("losses")], ["Once upon a time.", 1]);
+});
+
 test("a lost start and a lost answer are sent again", async () => {
   const { tools, calls } = orderTool();
   const run = client.run("Where is order 42?", { target, tools });

@@ -28,6 +28,8 @@ use crate::{
 const FRAME_TIME: Duration = Duration::from_millis(100);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// Three heartbeats. A frozen server, or a proxy that has lost its server, leaves the stream open.
+const LONGEST_SILENCE: Duration = Duration::from_secs(30);
 /// How long a cancel may take before the command leaves without it.
 const CANCEL_TIME: Duration = Duration::from_secs(10);
 
@@ -140,7 +142,14 @@ impl Follower {
             sleep(pause).await;
             client.run_handoff(requests).await.map(tonic::Response::into_inner)
         };
-        futures::TryFutureExt::try_flatten_stream(opened).boxed_local()
+        let events = futures::TryFutureExt::try_flatten_stream(opened);
+        if self.patience.is_zero() {
+            return events.boxed_local();
+        }
+        let silent = |_| Err(Status::unavailable("the stream fell silent"));
+        tokio_stream::StreamExt::timeout(events, LONGEST_SILENCE)
+            .map(move |next| next.unwrap_or_else(silent))
+            .boxed_local()
     }
 
     fn reopen(&mut self, status: Status) -> Outcome<Events> {

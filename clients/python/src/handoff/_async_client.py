@@ -10,8 +10,9 @@ from typing_extensions import Self, Unpack
 
 from handoff import v1
 from handoff._channel import StrPath, Tls, async_channel
-from handoff._progress import BaseRun, Progress
+from handoff._progress import BaseRun, Progress, Timeouts
 from handoff._requests import StartFields, resume_request, start_request
+from handoff._silence import until_silent_async
 from handoff._text import AnswerText
 from handoff._tools import Approver, Handlers, Tool
 
@@ -35,7 +36,7 @@ class AsyncRun(BaseRun):
             stream = self._stub.RunHandoff(_drain(requests))
             error = None
             try:
-                async for event in stream:
+                async for event in until_silent_async(stream, self._progress.timeouts.silence):
                     if self._progress.accept(event, self._dispatch):
                         yield event
             except grpc.RpcError as broken:
@@ -94,9 +95,10 @@ class AsyncClient:
         token: str | None = None,
         tls: Tls | None = None,
         reconnect_timeout: float = 60.0,
+        silence_timeout: float = 30.0,
     ) -> None:
         self._channel = async_channel(address, token, tls)
-        self._reconnect_timeout = reconnect_timeout
+        self._timeouts = Timeouts(reconnect_timeout, silence_timeout)
         self.stub = cast("DelegationServiceAsyncStub", v1.DelegationServiceStub(self._channel))
 
     def run(
@@ -111,7 +113,7 @@ class AsyncClient:
         """Prepares a run. Async tools and approvers run as tasks, and plain ones in threads, several at once."""
         handlers = Handlers(tools, approve)
         start = start_request(message, handlers, attachments, fields)
-        return AsyncRun(self.stub, Progress(start, self._reconnect_timeout), handlers)
+        return AsyncRun(self.stub, Progress(start, self._timeouts), handlers)
 
     def resume(
         self,
@@ -124,7 +126,7 @@ class AsyncClient:
     ) -> AsyncRun:
         """Takes up a run that was started elsewhere, by default the session's latest."""
         resume = resume_request(session_id, run_id, after_sequence)
-        return AsyncRun(self.stub, Progress(resume, self._reconnect_timeout), Handlers(tools, approve))
+        return AsyncRun(self.stub, Progress(resume, self._timeouts), Handlers(tools, approve))
 
     async def fetch(self, session_id: str, name: str) -> bytes:
         """Returns one of a session's files."""

@@ -12,8 +12,9 @@ from typing_extensions import Self, Unpack
 
 from handoff import v1
 from handoff._channel import StrPath, Tls, sync_channel
-from handoff._progress import BaseRun, Progress
+from handoff._progress import BaseRun, Progress, Timeouts
 from handoff._requests import StartFields, resume_request, start_request
+from handoff._silence import until_silent
 from handoff._text import AnswerText
 from handoff._tools import Approver, Handlers, Tool
 
@@ -33,7 +34,7 @@ class Run(BaseRun):
             stream = self._stub.RunHandoff(iter(requests.get, None))
             error = None
             try:
-                for event in stream:
+                for event in until_silent(stream, stream.cancel, self._progress.timeouts.silence):
                     if self._progress.accept(event, self._dispatch):
                         yield event
             except grpc.RpcError as broken:
@@ -71,6 +72,7 @@ class Client:
 
     The address and the token default to HANDOFF_SERVER (else 127.0.0.1:50051) and HANDOFF_TOKEN. An `https://`
     address, or `tls`, turns on TLS. A run gives up once the server has been away for `reconnect_timeout` seconds.
+    A stream that goes `silence_timeout` seconds without even a heartbeat counts as broken.
     """
 
     def __init__(
@@ -80,9 +82,10 @@ class Client:
         token: str | None = None,
         tls: Tls | None = None,
         reconnect_timeout: float = 60.0,
+        silence_timeout: float = 30.0,
     ) -> None:
         self._channel = sync_channel(address, token, tls)
-        self._reconnect_timeout = reconnect_timeout
+        self._timeouts = Timeouts(reconnect_timeout, silence_timeout)
         self.stub = v1.DelegationServiceStub(self._channel)
 
     def run(
@@ -97,7 +100,7 @@ class Client:
         """Prepares a run. Tools and the approver are called in threads of their own, several at once."""
         handlers = Handlers(tools, approve)
         start = start_request(message, handlers, attachments, fields)
-        return Run(self.stub, Progress(start, self._reconnect_timeout), handlers)
+        return Run(self.stub, Progress(start, self._timeouts), handlers)
 
     def resume(
         self,
@@ -110,7 +113,7 @@ class Client:
     ) -> Run:
         """Takes up a run that was started elsewhere, by default the session's latest."""
         resume = resume_request(session_id, run_id, after_sequence)
-        return Run(self.stub, Progress(resume, self._reconnect_timeout), Handlers(tools, approve))
+        return Run(self.stub, Progress(resume, self._timeouts), Handlers(tools, approve))
 
     def fetch(self, session_id: str, name: str) -> bytes:
         """Returns one of a session's files."""

@@ -4,6 +4,7 @@ import random
 import threading
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 import grpc
 
@@ -33,15 +34,20 @@ class RunError(Exception):
         return f"the run ended as {v1.RunState.Name(self.state)}: {self.message}"
 
 
+class Timeouts(NamedTuple):
+    reconnect: float
+    silence: float
+
+
 class Progress:
-    def __init__(self, first: v1.RunHandoffRequest, reconnect_timeout: float) -> None:
+    def __init__(self, first: v1.RunHandoffRequest, timeouts: Timeouts) -> None:
         ids = first.start if first.HasField("start") else first.resume
         self.session_id, self.run_id = ids.session_id, ids.run_id
         self.sequence = first.resume.after_sequence
         self.finished: v1.RunFinished | None = None
         self._first: v1.RunHandoffRequest | None = first
         self._suspended = False
-        self._reconnect_timeout = reconnect_timeout
+        self.timeouts = timeouts
         self._broken_since: float | None = None
         self._pause = 0.0
         # Open questions by kind and call id, each with its answer once there is one. Tool threads write here too.
@@ -94,7 +100,7 @@ class Progress:
         now = time.monotonic()
         if self._broken_since is None:
             self._broken_since, self._pause = now, 0.025
-        patience = min(self._reconnect_timeout, _FIRST_CONTACT_SECONDS) if self._first else self._reconnect_timeout
+        patience = min(self.timeouts.reconnect, _FIRST_CONTACT_SECONDS) if self._first else self.timeouts.reconnect
         if error is not None and (error.code() not in _BROKEN or now - self._broken_since >= patience):
             raise error
         self._pause = min(self._pause * 2, 2.0)
