@@ -32,26 +32,35 @@ impl Words {
 
 /// The score of each resource: above 0 if it matches. Rare terms count for more, and so do terms in the name.
 pub fn scores(keywords: &[String], resources: &[&Resource]) -> Vec<f32> {
-    let mut totals = vec![0.0; resources.len()];
-    let mut weights = Vec::with_capacity(resources.len());
-    for keyword in keywords {
-        let terms = terms(keyword);
-        for term in &terms {
-            weights.clear();
-            weights.extend(resources.iter().map(|resource| resource.words().weight_of(term)));
-            let holders = weights.iter().filter(|weight| **weight > 0.0).count().max(1);
-            // Each keyword has the same say, however many terms it has.
-            let rarity = (1.0 + resources.len() as f32 / holders as f32).ln() / terms.len() as f32;
-            for (total, weight) in totals.iter_mut().zip(&weights) {
-                *total += weight * rarity;
-            }
+    // Each keyword has the same say, however many terms it has.
+    let shares = |terms: Vec<String>| {
+        let share = 1.0 / terms.len() as f32;
+        terms.into_iter().map(move |term| (term, share))
+    };
+    let (terms, shares): (Vec<_>, Vec<_>) = keywords.iter().flat_map(|keyword| shares(terms(keyword))).unzip();
+    if terms.is_empty() {
+        return vec![0.0; resources.len()];
+    }
+    // One pass over the resources, since a large catalog does not fit the processor's cache.
+    let mut weights = Vec::with_capacity(resources.len() * terms.len());
+    let mut holders = vec![0_usize; terms.len()];
+    let mut name_lengths = Vec::with_capacity(resources.len());
+    for words in resources.iter().map(|resource| resource.words()) {
+        name_lengths.push(words.name_end);
+        for (term, holders) in terms.iter().zip(&mut holders) {
+            let weight = words.weight_of(term);
+            *holders += usize::from(weight > 0.0);
+            weights.push(weight);
         }
     }
-    // Of two equal matches, the shorter name is more nearly what was asked for.
-    for (total, resource) in totals.iter_mut().zip(resources).filter(|(total, _)| **total > 0.0) {
-        *total *= 1.0 + 0.5 / resource.words().name_end as f32;
-    }
-    totals
+    let worth = |(holders, share): (usize, f32)| (1.0 + resources.len() as f32 / holders.max(1) as f32).ln() * share;
+    let worths: Vec<_> = holders.into_iter().zip(shares).map(worth).collect();
+    let score = |(weights, name_length): (&[f32], usize)| {
+        let total: f32 = weights.iter().zip(&worths).map(|(weight, worth)| weight * worth).sum();
+        // Of two equal matches, the shorter name is more nearly what was asked for.
+        total * (1.0 + 0.5 / name_length as f32)
+    };
+    weights.chunks(terms.len()).zip(name_lengths).map(score).collect()
 }
 
 /// Lower-case words with one space on each side. A run of Chinese or Japanese characters is one word.
