@@ -204,9 +204,13 @@ async fn survey(python: &Path, library: &Path) -> Result<Interpreter, String> {
     let output = tokio::time::timeout(PROBE_TIME, command.stdin(Stdio::null()).kill_on_drop(true).output()).await;
     let output = output.map_err(|_| "it did not answer")?.map_err(|error| error.to_string())?;
     let stdout = String::from_utf8_lossy(&output.stdout);
-    serde_json::from_str(stdout.lines().last().unwrap_or_default()).map_err(|_| {
+    let interpreter: Interpreter = serde_json::from_str(stdout.lines().last().unwrap_or_default()).map_err(|_| {
         format!("it ended with {} and {:?}", output.status, tail(&String::from_utf8_lossy(&output.stderr), 300))
-    })
+    })?;
+    if interpreter.executable.as_os_str().is_empty() {
+        return Err("it does not know its own path, as happens without PATH".to_owned());
+    }
+    Ok(interpreter)
 }
 
 fn find_program(name: &str) -> Option<PathBuf> {

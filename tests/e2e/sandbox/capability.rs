@@ -53,6 +53,7 @@ async fn without_a_usable_python_the_rest_of_the_service_works() {
     assert_refused(Server::setup().env("HANDOFF_SANDBOX", "off"), "HANDOFF_SANDBOX is off").await;
     assert_refused(Server::setup().env("HANDOFF_PYTHON", "./absent"), "HANDOFF_PYTHON").await;
     assert_refused(Server::setup().env("HANDOFF_PYTHON", "false"), "HANDOFF_PYTHON").await;
+    assert_refused(Server::setup().unset("PATH"), "HANDOFF_PYTHON").await;
     assert_refused(Server::setup().env("HANDOFF_SANDBOX_READ_PATHS", "."), "which code may read").await;
 }
 

@@ -232,7 +232,8 @@ async fn code_cannot_slip_its_limits() {
         let statements = [
             "mmap.mmap(-1, 4096)",
             "system('memfd_create', b'memory', 0)",
-            "os.mkdir('closed', 0o300); os.rmdir('closed')",
+            // Nothing is made, since the server would stop a call whose folder it could not measure.
+            "try: os.mkdir('.', 0o300)\nexcept FileExistsError: pass",
             "os.umask(os.umask(0o477))",
         ];
         case.stops(&statements, json!({})).await;
