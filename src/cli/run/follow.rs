@@ -23,15 +23,31 @@ use crate::{
         run_handoff_request::Request, run_handoff_response::Event,
     },
     server::blueprints,
+    types::Variables,
 };
 
 const FRAME_TIME: Duration = Duration::from_millis(100);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
-/// Three heartbeats. A frozen server, or a proxy that has lost its server, leaves the stream open.
-const LONGEST_SILENCE: Duration = Duration::from_secs(30);
 /// How long a cancel may take before the command leaves without it.
 const CANCEL_TIME: Duration = Duration::from_secs(10);
+
+/// How long to wait for a server in another process.
+#[derive(Clone, Copy)]
+pub struct Patience {
+    /// A frozen server, or a proxy that has lost its server, leaves the stream open.
+    silence: Duration,
+    absence: Duration,
+}
+
+impl Patience {
+    pub fn read(variables: &Variables) -> Self {
+        Self {
+            silence: variables.duration("HANDOFF_SILENCE_TIMEOUT", Duration::from_secs(30)),
+            absence: variables.duration("HANDOFF_RECONNECT_TIMEOUT", Duration::from_secs(60)),
+        }
+    }
+}
 
 /// What came of a run.
 pub struct Record {
@@ -46,8 +62,7 @@ type Events = stream::LocalBoxStream<'static, Result<RunHandoffResponse, Status>
 pub struct Follower {
     client: Client,
     start: StartRun,
-    /// How long to keep trying a server that has gone away.
-    patience: Duration,
+    patience: Option<Patience>,
     json: Option<JsonLines>,
     progress: Progress,
     approvals: Approvals,
@@ -62,7 +77,7 @@ pub struct Follower {
 }
 
 impl Follower {
-    pub fn new(client: Client, start: StartRun, patience: Duration, json: bool) -> Outcome<Self> {
+    pub fn new(client: Client, start: StartRun, patience: Option<Patience>, json: bool) -> Outcome<Self> {
         let listen = |kind| signal(kind).map_err(|error| format!("cannot listen for signals: {error}"));
         Ok(Self {
             client,
@@ -143,11 +158,9 @@ impl Follower {
             client.run_handoff(requests).await.map(tonic::Response::into_inner)
         };
         let events = futures::TryFutureExt::try_flatten_stream(opened);
-        if self.patience.is_zero() {
-            return events.boxed_local();
-        }
+        let Some(patience) = self.patience else { return events.boxed_local() };
         let silent = |_| Err(Status::unavailable("the stream fell silent"));
-        tokio_stream::StreamExt::timeout(events, LONGEST_SILENCE)
+        tokio_stream::StreamExt::timeout(events, patience.silence)
             .map(move |next| next.unwrap_or_else(silent))
             .boxed_local()
     }
@@ -158,15 +171,16 @@ impl Follower {
         if status.source().is_some() && !broke && status.code() != Code::Unavailable {
             return Err(explain(status) + "; if it uses TLS, give --server an https:// URL");
         }
-        if self.patience.is_zero() || !(broke || status.code() == Code::Unavailable) {
+        let Some(Patience { absence, .. }) = self.patience.filter(|_| broke || status.code() == Code::Unavailable)
+        else {
             return Err(explain(status));
-        }
+        };
         if self.lost_at.is_none() {
             self.progress.say("lost the server; trying to resume");
         }
         let lost_for = self.lost_at.get_or_insert_with(Instant::now).elapsed();
-        if lost_for >= self.patience {
-            let (cause, patience) = (explain(status), humantime::format_duration(self.patience));
+        if lost_for >= absence {
+            let (cause, patience) = (explain(status), humantime::format_duration(absence));
             let StartRun { session_id, run_id, .. } = &self.start;
             return Err(format!(
                 "{cause}\ngave up on {run_id} in session {session_id} after {patience} (HANDOFF_RECONNECT_TIMEOUT)"

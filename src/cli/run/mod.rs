@@ -9,7 +9,7 @@ mod row;
 mod screen;
 mod tree;
 
-use std::{io::IsTerminal, path::Path, process::ExitCode, time::Duration};
+use std::{io::IsTerminal, path::Path, process::ExitCode};
 
 use bytesize::ByteSize;
 
@@ -28,7 +28,7 @@ use crate::{
     server::blueprints,
     types::new_id,
 };
-use follow::{Follower, Record};
+use follow::{Follower, Patience, Record};
 
 /// The service has the real limit; this one only stops an endless file.
 const LARGEST_ATTACHMENT: ByteSize = ByteSize::gib(1);
@@ -36,19 +36,15 @@ const LARGEST_ATTACHMENT: ByteSize = ByteSize::gib(1);
 const INTERRUPTED: u8 = 130;
 
 pub async fn run(arguments: Run, values: Values, extensions: Extensions) -> Outcome<ExitCode> {
-    let (require_approval, patience) = settings::read(&values, |variables| {
-        (
-            variables.list("HANDOFF_REQUIRE_APPROVAL"),
-            variables.duration("HANDOFF_RECONNECT_TIMEOUT", Duration::from_secs(60)),
-        )
-    })?;
+    let (require_approval, patience) =
+        settings::read(&values, |variables| (variables.list("HANDOFF_REQUIRE_APPROVAL"), Patience::read(variables)))?;
     let server = arguments.service.server.as_deref();
     let start = StartRun { require_approval, ..start_request(&arguments)? };
     prepare_outputs(&arguments)?;
 
     let connection = Connection::open(server, values, extensions).await?;
     // A service in this process that has failed will not come back.
-    let patience = if server.is_some() { patience } else { Duration::ZERO };
+    let patience = server.map(|_| patience);
     let outcome = converse(&arguments, connection.client.clone(), start, patience).await;
     connection.close().await;
     outcome
@@ -102,7 +98,7 @@ fn prepare_outputs(arguments: &Run) -> Outcome {
     Ok(())
 }
 
-async fn converse(arguments: &Run, client: Client, start: StartRun, patience: Duration) -> Outcome<ExitCode> {
+async fn converse(arguments: &Run, client: Client, start: StartRun, patience: Option<Patience>) -> Outcome<ExitCode> {
     let session_id = start.session_id.clone();
     let Record { ending, team, files: made, interrupted } =
         Follower::new(client.clone(), start, patience, arguments.json)?.follow().await;

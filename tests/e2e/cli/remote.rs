@@ -44,6 +44,17 @@ async fn a_run_outlives_its_server_with_no_event_repeated() {
 }
 
 #[tokio::test]
+async fn a_stream_that_falls_silent_is_resumed() {
+    let model = Model::script([Reply::hang()]).await;
+    let setup = setup(&model).envs([("HANDOFF_SILENCE_TIMEOUT", "2s"), ("HANDOFF_RECONNECT_TIMEOUT", "1s")]);
+    let mut server = setup.clone().env("HANDOFF_HEARTBEAT", "100ms").start().await;
+    let command = Background::start(&setup, &["run", "Go", "--blueprint", "solo.yaml", "--server", &server.address]);
+    model.wait_for(1).await;
+    server.signal(Signal::STOP);
+    command.finish().await.assert_fails(&["trying to resume", "fell silent", "HANDOFF_RECONNECT_TIMEOUT"]);
+}
+
+#[tokio::test]
 async fn a_proxys_bad_gateway_is_worth_another_try() {
     let model = Model::start(|_| Reply::text("Hello.")).await;
     let server = setup(&model).start().await;
