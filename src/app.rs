@@ -12,7 +12,7 @@ use crate::{
     model::{self, Models},
     run::{self, Executor},
     sandbox::{self, Sandbox},
-    server::{self, Service, StreamSettings},
+    server::{self, Cores, Service, StreamSettings},
     session::{self, Sessions},
     store::{self, Store},
     telemetry::{self, Telemetry},
@@ -34,7 +34,8 @@ pub async fn serve(variables: Variables, extensions: Extensions) -> Result<(), S
     let telemetry = Telemetry::start(telemetry)?;
     let shutdown = shutdown_signal().map_err(|error| format!("cannot listen for signals: {error}"))?;
     allow_all_descriptors();
-    let service = assemble(settings, extensions).await?;
+    let (cores, _threads) = Cores::start().map_err(|error| format!("cannot start threads: {error}"))?;
+    let service = assemble(settings, extensions, cores).await?;
     service.delegation.services.sandbox.probe_in_background();
     service.sessions.adopt_orphans();
     let served = server::serve(service.clone(), transport, shutdown).await;
@@ -49,7 +50,7 @@ pub struct Embedded(Service);
 impl Embedded {
     /// An error has one line for each problem.
     pub async fn start(variables: Variables, extensions: Extensions) -> Result<Self, String> {
-        Ok(Self(assemble(Settings::read(variables)?, extensions).await?))
+        Ok(Self(assemble(Settings::read(variables)?, extensions, Cores::shared()).await?))
     }
 
     /// What the generated client takes in place of a channel.
@@ -93,7 +94,7 @@ impl Settings {
     }
 }
 
-async fn assemble(settings: Settings, extensions: Extensions) -> Result<Service, String> {
+async fn assemble(settings: Settings, extensions: Extensions, cores: Cores) -> Result<Service, String> {
     let store = Store::open(settings.store).await.map_err(|error| error.to_string())?;
     let sandbox = Sandbox::start(settings.sandbox);
     let catalog = Catalog::new(settings.catalog, extensions.catalog, store.clone(), sandbox.clone());
@@ -108,7 +109,7 @@ async fn assemble(settings: Settings, extensions: Extensions) -> Result<Service,
     });
     let delegation = Arc::new(Delegation::new(settings.delegation, services.clone()));
     let executor = Executor { settings: settings.run, services, delegator: delegation.clone() };
-    Ok(Service { sessions: Sessions::new(settings.sessions, executor), delegation, streams: settings.streams })
+    Ok(Service { sessions: Sessions::new(settings.sessions, executor), delegation, streams: settings.streams, cores })
 }
 
 /// Each live run has a connection to its model, and the usual soft limit is 1,024.

@@ -1,4 +1,4 @@
-//! The time from the model sending a chunk to the client having it, while many paced runs start, stream and end.
+//! The time from the model sending a chunk to the client having it, while many paced runs stream.
 
 use std::time::Duration;
 
@@ -12,14 +12,20 @@ use crate::{
 
 const GAP: Duration = Duration::from_millis(5);
 
-/// Keeps `runs` turns going, `rounds` times over. They start spread over the length of one.
-pub async fn run(runs: usize, rounds: usize) {
+/// Streams for the length of `turns` usual turns: first as one long reply for each run, then as that many new sessions.
+pub async fn run(runs: usize, turns: usize) {
+    println!("| {runs} paced runs, ms | p50 | p90 | p99 | p99.9 | Chunks a second |\n|---|--:|--:|--:|--:|--:|");
+    measure(runs, 1, CHUNKS * turns).await;
+    measure(runs, turns, CHUNKS).await;
+}
+
+/// Keeps `runs` turns going, `rounds` times over. They start spread over the length of a usual one.
+async fn measure(runs: usize, rounds: usize, chunks: usize) {
     let model = Model::start();
     let server = Server::start(&model, &[]);
-    let turn = Turn::new(0, Shape::Single, &format!("[gap_ms={}][stamp=1]", GAP.as_millis()));
+    let turn = Turn { chunks, ..Turn::new(0, Shape::Single, &format!("[gap_ms={}][stamp=1]", GAP.as_millis())) };
     let spacing = GAP * CHUNKS as u32 / runs as u32;
     let mut floor = Peer::start(peer::floor(), &model, &Brief::of(&server).await);
-    println!("| {runs} paced runs, ms | p50 | p90 | p99 | p99.9 | Chunks a second |\n|---|--:|--:|--:|--:|--:|");
 
     let (clients, started) = (server.clients(runs), micros());
     let delays = each(0..runs, runs, async |index| {
@@ -36,11 +42,11 @@ pub async fn run(runs: usize, rounds: usize) {
             }
             assert_eq!(run.state(), RunState::Completed);
         }
-        assert_eq!(delays.len(), rounds * CHUNKS);
+        assert_eq!(delays.len(), rounds * chunks);
         delays
     })
     .await;
-    report("handoff, to its gRPC client", delays.concat(), started);
+    report(&format!("Replies of {chunks} chunks: handoff, to its gRPC client"), delays.concat(), started);
 
     let (mut delays, started) = (Vec::new(), micros());
     let mut starts = tokio::time::interval(spacing);
@@ -54,7 +60,7 @@ pub async fn run(runs: usize, rounds: usize) {
             floor.begin(&turn).await;
         }
     }
-    report("floor, to itself", delays, started);
+    report(&format!("Replies of {chunks} chunks: floor, to itself"), delays, started);
 }
 
 fn report(name: &str, mut delays: Vec<u64>, started: u64) {

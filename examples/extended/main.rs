@@ -75,9 +75,11 @@ impl Tool for Shipping {
         true
     }
 
-    async fn call(&self, arguments: Value, _context: &ToolContext) -> Result<Value, ToolError> {
+    async fn call(&self, arguments: Value, context: &ToolContext) -> Result<Value, ToolError> {
         let grams = arguments["grams"].as_u64().ok_or_else(|| ToolError::new("grams must be a whole number"))?;
-        Ok(json!({"cents": 400 + 150 * grams.div_ceil(1000)}))
+        // A call that is repeated after a crash gets the same quote.
+        let quote = [context.tenant(), context.session_id(), context.run_id(), context.call_id()];
+        Ok(json!({"cents": 400 + 150 * grams.div_ceil(1000), "quote": quote}))
     }
 }
 

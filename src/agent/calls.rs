@@ -88,14 +88,16 @@ impl Calls<'_> {
         }
         let arguments = call.arguments.as_ref().ok().and_then(|arguments| serde_json::to_string(arguments).ok());
         let call = Call { id, name: call.name.clone(), arguments_json: arguments.unwrap_or_else(|| "{}".to_owned()) };
-        let span = tracing::info_span!(
-            "execute_tool",
-            otel.name = format!("execute_tool {}", call.name),
-            otel.status_code = tracing::field::Empty,
-            gen_ai.operation.name = "execute_tool",
-            gen_ai.tool.name = call.name,
-            gen_ai.tool.call.id = call.id,
-        );
+        let span = telemetry::child_span(|| {
+            tracing::info_span!(
+                "execute_tool",
+                otel.name = format!("execute_tool {}", call.name),
+                otel.status_code = tracing::field::Empty,
+                gen_ai.operation.name = "execute_tool",
+                gen_ai.tool.name = call.name,
+                gen_ai.tool.call.id = call.id,
+            )
+        });
         let task = match settled {
             Some(outcome) => Err(outcome),
             None => task.map_err(|message| CallOutcome::error(&message)),
@@ -218,6 +220,7 @@ impl Calls<'_> {
             tenant: stage.scope.tenant.clone(),
             session_id: stage.scope.session_id.clone(),
             session: stage.scope.session,
+            run_id: stage.run_id.clone(),
             call_id: call.id.clone(),
             store: stage.services.store.clone(),
             on_saved: Arc::new(move |artifact| {

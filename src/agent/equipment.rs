@@ -8,8 +8,9 @@ use async_trait::async_trait;
 use super::{RESERVED_TOOLS, Services};
 use crate::{
     blueprint::{Blueprint, LlmNode},
-    catalog::Mounted,
+    catalog::{Mounted, Unbindable},
     model::{Choice, Selection},
+    store,
     team::Binding,
     tools::{Tool, python},
     types::{Problem, Tenant},
@@ -53,6 +54,12 @@ impl Equipment {
     }
 }
 
+pub enum Unequipped {
+    /// With the node's bare field names.
+    Problems(Vec<Problem>),
+    Store(store::Error),
+}
+
 /// Equips the nodes of one blueprint.
 pub struct Outfitter<'a> {
     pub services: &'a Services,
@@ -63,15 +70,15 @@ pub struct Outfitter<'a> {
 }
 
 impl Outfitter<'_> {
-    /// Problems have the node's bare field names.
-    pub async fn equip(&self, index: usize, llm: &LlmNode, binding: &Binding) -> Result<Equipment, Vec<Problem>> {
+    pub async fn equip(&self, index: usize, llm: &LlmNode, binding: &Binding) -> Result<Equipment, Unequipped> {
         let services = self.services;
         let mut problems = Vec::new();
         let mut mounted = Mounted::default();
         if !binding.pins.is_empty() {
             match services.catalog.mount(&binding.pins).await {
                 Ok(resources) => mounted = resources,
-                Err(reason) => problems.push(Problem::new("resources", reason)),
+                Err(Unbindable::Because(reason)) => problems.push(Problem::new("resources", reason)),
+                Err(Unbindable::Store(error)) => return Err(Unequipped::Store(error)),
             }
         }
         for spec in &binding.python {
@@ -87,7 +94,7 @@ impl Outfitter<'_> {
             tools: mounted.tools,
         };
         if let Some(factory) = &services.leaf_factory {
-            leaf = factory.build(leaf).await.map_err(|reason| vec![Problem::new("", reason)])?;
+            leaf = factory.build(leaf).await.map_err(|reason| Unequipped::Problems(vec![Problem::new("", reason)]))?;
         }
         problems.extend(self.check_tools(&leaf.tools));
         let choice = Choice {
@@ -99,7 +106,9 @@ impl Outfitter<'_> {
             Ok(model) if problems.is_empty() => {
                 Ok(Equipment { instruction: leaf.instruction, model, tools: leaf.tools, skills: mounted.skills })
             }
-            selected => Err(problems.into_iter().chain(selected.err().into_iter().flatten()).collect()),
+            selected => {
+                Err(Unequipped::Problems(problems.into_iter().chain(selected.err().into_iter().flatten()).collect()))
+            }
         }
     }
 

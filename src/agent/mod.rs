@@ -21,13 +21,13 @@ use crate::{
     journal::{CallOutcome, Journal, Place},
     model::{Message, Models},
     sandbox::Sandbox,
-    store::{self, SessionKey, Store},
+    store::{self, Durable, SessionKey, Store},
     team::Team,
     types::{Failure, Tenant, ToolSpec},
 };
 pub use activity::Activity;
 pub use budget::Budget;
-pub use equipment::{Equipment, Leaf, LeafFactory, Outfitter};
+pub use equipment::{Equipment, Leaf, LeafFactory, Outfitter, Unequipped};
 pub use output_schema::OutputSchema;
 pub use prompt::conversation;
 pub use routes::Routes;
@@ -52,12 +52,15 @@ pub struct Scope {
     pub tenant: Tenant,
     pub session_id: Arc<str>,
     pub session: SessionKey,
+    /// How its collection and agents are written: a run's journal follows them, and a caller's own call does not.
+    pub durable: Durable,
 }
 
 /// What all nodes of one run share.
 pub struct Stage {
     pub services: Arc<Services>,
     pub scope: Scope,
+    pub run_id: Arc<str>,
     pub journal: Arc<Journal>,
     pub activity: Arc<Activity>,
     pub budget: Budget,
@@ -73,7 +76,7 @@ pub struct Stage {
 /// The coordinator's guidance and tools, which a higher layer supplies.
 #[async_trait]
 pub trait Delegator: Send + Sync {
-    async fn brief(&self, scope: &Scope) -> store::Result<(String, Vec<ToolSpec>)>;
+    async fn brief(&self, scope: &Scope) -> store::Result<(String, Vec<Arc<ToolSpec>>)>;
 
     /// Safe to repeat. A handoff comes back as the outcome's `steer`.
     async fn call(&self, stage: &Stage, name: &str, arguments: &Map<String, Value>) -> CallOutcome;
@@ -91,7 +94,7 @@ pub struct Assignment<'a> {
     pub owes_output: bool,
     pub routes: Option<&'a Routes>,
     pub schema: Option<&'a OutputSchema>,
-    pub delegator: Option<(&'a dyn Delegator, &'a [ToolSpec])>,
+    pub delegator: Option<(&'a dyn Delegator, &'a [Arc<ToolSpec>])>,
 }
 
 impl<'a> Assignment<'a> {

@@ -5,11 +5,13 @@ use std::{fmt::Write, sync::Arc};
 use super::{Assignment, Stage};
 use crate::{
     model::Message,
-    types::{Utterance, shorten},
+    types::{Utterance, one_line, shorten},
 };
 
 const MAX_FILES_NAMED: usize = 100;
 const SHORTENED_CHARS: usize = 4000;
+/// Stands in for an empty message, which providers refuse.
+const NO_MESSAGE: &str = "Do your task.";
 
 pub fn system(stage: &Stage, assignment: &Assignment<'_>) -> String {
     let mut text = assignment.equipment.instruction.clone();
@@ -20,7 +22,6 @@ pub fn system(stage: &Stage, assignment: &Assignment<'_>) -> String {
         }
     };
     section("Your task:", assignment.task);
-    let one_line = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
     let skills: Vec<_> =
         assignment.equipment.skills.iter().map(|(name, about)| format!("- {name}: {}", one_line(about))).collect();
     section("Skills (call load_skill before you use one):", &skills.join("\n"));
@@ -44,8 +45,7 @@ pub struct Transcript {
 
 impl Transcript {
     pub fn new(stage: &Stage, notes: &[Arc<str>]) -> Self {
-        // Providers refuse a request with no user message.
-        let current = if stage.message.trim().is_empty() { "Do your task.".into() } else { stage.message.clone() };
+        let current = if stage.message.trim().is_empty() { NO_MESSAGE.into() } else { stage.message.clone() };
         let rest = [current].into_iter().chain(notes.iter().cloned()).map(Message::User);
         Self { messages: stage.conversation.iter().cloned().chain(rest).collect(), earlier: stage.conversation.len() }
     }
@@ -102,7 +102,7 @@ pub fn conversation(utterances: Vec<Utterance>, max_bytes: usize) -> Vec<Message
         }
     }
     let message = |utterance| match utterance {
-        Utterance::User(text) if text.trim().is_empty() => Some(Message::User("Do your task.".into())),
+        Utterance::User(text) if text.trim().is_empty() => Some(Message::User(NO_MESSAGE.into())),
         Utterance::User(text) => Some(Message::User(text.into())),
         Utterance::Assistant(text) => (!text.trim().is_empty()).then(|| Message::Assistant(text.into())),
     };

@@ -25,7 +25,7 @@ impl<'a> Toolbox<'a> {
         let own = assignment.equipment.tools.iter().map(|tool| (Cow::Borrowed(tool.spec()), Action::Run(tool)));
         let mut toolbox = Self(own.collect());
         if let Some((delegator, tools)) = assignment.delegator {
-            toolbox.0.extend(tools.iter().map(|spec| (Cow::Borrowed(spec), Action::Delegate(delegator))));
+            toolbox.0.extend(tools.iter().map(|spec| (Cow::Borrowed(&**spec), Action::Delegate(delegator))));
         }
         for spec in &stage.client_tools {
             if toolbox.find(&spec.name).is_none() {

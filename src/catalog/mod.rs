@@ -25,7 +25,7 @@ use crate::{
     types::{Variables, shorten},
 };
 pub use collect::{Collected, SourceReport, SourceStatus};
-pub use mount::{Mounted, Pin};
+pub use mount::{Mounted, Pin, Unbindable};
 pub use resource::{Resource, ResourceKind};
 pub use source::{Content, KnowledgeFactory, Listing, ResourceSource, Search, Unlisted};
 

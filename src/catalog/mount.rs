@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Catalog, Content, Resource, ResourceKind};
 use crate::{
     skill::SkillFiles,
-    store::SessionKey,
+    store::{self, SessionKey},
     tools::{
         Tool,
         knowledge::{self, BoundBase},
@@ -65,6 +65,26 @@ pub struct Mounted {
     pub skills: Vec<(String, String)>,
 }
 
+/// Why a resource cannot be pinned or mounted.
+#[derive(Clone)]
+pub enum Unbindable {
+    /// The fault is the resource's.
+    Because(String),
+    Store(store::Error),
+}
+
+impl From<String> for Unbindable {
+    fn from(reason: String) -> Self {
+        Self::Because(reason)
+    }
+}
+
+impl From<store::Error> for Unbindable {
+    fn from(error: store::Error) -> Self {
+        Self::Store(error)
+    }
+}
+
 enum Part {
     Skill(BoundSkill),
     KnowledgeBase(BoundBase),
@@ -73,7 +93,7 @@ enum Part {
 
 impl Catalog {
     /// Fetches a resource and fixes its content, so that every replica can mount it while the session lasts.
-    pub async fn pin(&self, resource: &Resource, session: SessionKey) -> Result<Pin, String> {
+    pub async fn pin(&self, resource: &Resource, session: SessionKey) -> Result<Pin, Unbindable> {
         self.in_time(async {
             match self.open(resource).await? {
                 Content::Skill(files) => self.pin_skill(resource, files, session).await,
@@ -85,9 +105,12 @@ impl Catalog {
     }
 
     /// The tools for one node. It fails if a pin cannot be had as it was, or if two skills have one name.
-    pub async fn mount(&self, pins: &[Pin]) -> Result<Mounted, String> {
+    pub async fn mount(&self, pins: &[Pin]) -> Result<Mounted, Unbindable> {
         let parts = try_join_all(pins.iter().map(|pin| async move {
-            self.in_time(self.restore(pin)).await.map_err(|reason| format!("cannot use {}: {reason}", pin.reference()))
+            self.in_time(self.restore(pin)).await.map_err(|fault| match fault {
+                Unbindable::Because(reason) => format!("cannot use {}: {reason}", pin.reference()).into(),
+                store => store,
+            })
         }));
         let (mut tools, mut bases, mut shelf) = (Vec::new(), Vec::new(), Vec::<BoundSkill>::new());
         for part in parts.await? {
@@ -96,10 +119,8 @@ impl Catalog {
                     None => shelf.push(new),
                     Some(old) if old.reference == new.reference => {}
                     Some(BoundSkill { reference, name, .. }) => {
-                        return Err(format!(
-                            "{reference} and {} are both named {name:?}; bind only one",
-                            new.reference
-                        ));
+                        let other = new.reference;
+                        return Err(format!("{reference} and {other} are both named {name:?}; bind only one").into());
                     }
                 },
                 Part::KnowledgeBase(base) => bases.push(base),
@@ -116,11 +137,11 @@ impl Catalog {
         Ok(Mounted { tools, skills })
     }
 
-    async fn pin_skill(&self, resource: &Resource, files: SkillFiles, session: SessionKey) -> Result<Pin, String> {
+    async fn pin_skill(&self, resource: &Resource, files: SkillFiles, session: SessionKey) -> Result<Pin, Unbindable> {
         let store = &self.0.store;
         let skill = self.0.library.load(files, &resource.name).await?;
-        if !store.keep_blob(session, &skill.digest).await.map_err(|error| error.to_string())? {
-            store.put_blob(session, &skill.digest, skill.archive.clone()).await.map_err(|error| error.to_string())?;
+        if !store.keep_blob(session, &skill.digest).await? {
+            store.put_blob(session, &skill.digest, skill.archive.clone()).await?;
         }
         Ok(Pin::Skill {
             reference: resource.reference.clone(),
@@ -130,13 +151,14 @@ impl Catalog {
         })
     }
 
-    async fn restore(&self, pin: &Pin) -> Result<Part, String> {
-        let changed = || "its schema has changed since the agent was created; create the agent again".to_owned();
+    async fn restore(&self, pin: &Pin) -> Result<Part, Unbindable> {
+        let changed = || "its schema has changed since the agent was created; create the agent again".to_owned().into();
         match pin {
             Pin::Skill { reference, name, digest, .. } => {
                 let stored = async {
-                    let blob = self.0.store.blob(digest).await.map_err(|error| error.to_string())?;
-                    blob.ok_or_else(|| "the store no longer has its files; create the agent again".to_owned())
+                    let blob = self.0.store.blob(digest).await?;
+                    let gone = "the store no longer has its files; create the agent again";
+                    blob.ok_or_else(|| Unbindable::Because(gone.to_owned()))
                 };
                 let skill = self.0.library.restore(digest, name, stored).await?;
                 Ok(Part::Skill(BoundSkill { reference: reference.clone(), name: name.clone(), skill }))
@@ -169,9 +191,10 @@ impl Catalog {
         }
     }
 
-    async fn in_time<T>(&self, work: impl Future<Output = Result<T, String>>) -> Result<T, String> {
+    async fn in_time<T>(&self, work: impl Future<Output = Result<T, Unbindable>>) -> Result<T, Unbindable> {
         let limit = self.0.open_timeout;
-        let late = |_| Err(format!("it took over {} (HANDOFF_RESOURCE_TIMEOUT)", humantime::format_duration(limit)));
+        let late =
+            |_| Err(format!("it took over {} (HANDOFF_RESOURCE_TIMEOUT)", humantime::format_duration(limit)).into());
         // Boxed, so that the future of every node that awaits this stays small.
         tokio::time::timeout(limit, Box::pin(work)).await.unwrap_or_else(late)
     }

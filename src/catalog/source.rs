@@ -71,6 +71,7 @@ pub enum Content {
 
 /// Why a source has no listing. Callers and models see the text.
 #[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum Unlisted {
     /// It lacks settings or keywords.
     #[error("{0}")]

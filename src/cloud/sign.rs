@@ -8,7 +8,7 @@ use secrecy::ExposeSecret;
 use url::Url;
 
 use super::Credentials;
-use crate::types::sha256_hex;
+use crate::types::{one_line, sha256_hex};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 const RESERVED_IN_PATH: &AsciiSet = &RESERVED.remove(b'/');
@@ -111,7 +111,7 @@ impl Signer<'_> {
         let query: Vec<_> = query.iter().map(|(key, value)| format!("{}={}", escape(key), escape(value))).collect();
         let names = self.signed_names(headers);
         let line = |name: &&str| match normalises {
-            true => format!("{name}:{}\n", headers[*name].split_whitespace().collect::<Vec<_>>().join(" ")),
+            true => format!("{name}:{}\n", one_line(&headers[*name])),
             false => format!("{name}:{}\n", headers[*name]),
         };
         let path = escape_path(&percent_decode_str(url.path()).decode_utf8_lossy());

@@ -2,13 +2,14 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 
 use super::snapshots::Snapshot;
 use crate::{
-    agent::{Outfitter, Scope, Services},
+    agent::{Outfitter, Scope, Services, Unequipped},
     blueprint::{self, Blueprint, Compiled, Limits, LlmNode},
-    catalog::{Pin, Resource},
+    catalog::{Pin, Resource, Unbindable},
+    store,
     team::{Binding, Team, llm_nodes},
     tools::python,
     types::{Problem, shorten},
@@ -43,13 +44,13 @@ pub struct Verdict {
 
 impl Binder<'_> {
     /// Judges a well-formed blueprint, with paths under `field`.
-    pub async fn bind(&self, blueprint: &Blueprint, field: &str) -> Verdict {
+    pub async fn bind(&self, blueprint: &Blueprint, field: &str) -> store::Result<Verdict> {
         let Compiled { plan, problems, warnings } = blueprint::compile(blueprint, field, self.limits);
         let mut verdict = Verdict { team: None, problems, warnings };
         let nodes: Vec<_> = llm_nodes(blueprint).map(|(index, llm)| self.bind_node(blueprint, index, llm)).collect();
         let mut nodes = stream::iter(nodes).buffered(NODES_AT_ONCE);
         let mut bindings = std::collections::BTreeMap::new();
-        while let Some((index, binding, found)) = nodes.next().await {
+        while let Some((index, binding, found)) = nodes.try_next().await? {
             let node_field = format!("{field}.nodes[{index}]");
             verdict.problems.extend(under(&node_field, found.problems));
             verdict.warnings.extend(under(&node_field, found.warnings));
@@ -60,16 +61,21 @@ impl Binder<'_> {
         verdict.warnings.extend(self.ignored_skills(blueprint).map(|message| Problem::new(field, message)));
         let plan = plan.filter(|_| verdict.problems.is_empty());
         verdict.team = plan.map(|plan| Team { blueprint: blueprint.clone(), plan, bindings });
-        verdict
+        Ok(verdict)
     }
 
-    async fn bind_node(&self, blueprint: &Blueprint, index: usize, llm: &LlmNode) -> (usize, Binding, Verdict) {
+    async fn bind_node(
+        &self,
+        blueprint: &Blueprint,
+        index: usize,
+        llm: &LlmNode,
+    ) -> store::Result<(usize, Binding, Verdict)> {
         let (mut binding, mut found) = (Binding::default(), Verdict::default());
         let (mut seen, most) = (HashSet::new(), self.limits.max_tools);
         if llm.resources.len() > most {
             let message = format!("has too many refs; the most for one node is {most} (HANDOFF_MAX_TOOLS)");
             found.problems.push(Problem::new("resources", message));
-            return (index, binding, found);
+            return Ok((index, binding, found));
         }
         for (position, reference) in llm.resources.iter().enumerate() {
             let field = format!("resources[{position}]");
@@ -82,7 +88,8 @@ impl Binder<'_> {
                     found.warnings.extend(pin.warning().map(|warning| Problem::new(field, warning)));
                     binding.pins.push(pin);
                 }
-                Err(reason) => {
+                Err(Unbindable::Store(error)) => return Err(error),
+                Err(Unbindable::Because(reason)) => {
                     found.problems.push(Problem::new(field, format!("{:?}: {reason}", shorten(reference, 200))))
                 }
             }
@@ -105,17 +112,20 @@ impl Binder<'_> {
         }
         let (services, tenant) = (self.services, &self.scope.tenant);
         let outfitter = Outfitter { services, tenant, blueprint, main_models: self.main_models, client_tools: 0 };
-        found.problems.extend(outfitter.equip(index, llm, &binding).await.err().into_iter().flatten());
-        (index, binding, found)
+        match outfitter.equip(index, llm, &binding).await {
+            Ok(_) => {}
+            Err(Unequipped::Problems(problems)) => found.problems.extend(problems),
+            Err(Unequipped::Store(error)) => return Err(error),
+        }
+        Ok((index, binding, found))
     }
 
-    async fn pin(&self, reference: &str) -> Result<Pin, String> {
+    async fn pin(&self, reference: &str) -> Result<Pin, Unbindable> {
         let resource = match self.refs {
             Refs::Offline => {
-                return Err(
-                    "nothing can be bound offline; drop the ref, or collect resources and pass that collection_id"
-                        .into(),
-                );
+                let reason =
+                    "nothing can be bound offline; drop the ref, or collect resources and pass that collection_id";
+                return Err(Unbindable::Because(reason.to_owned()));
             }
             Refs::Collected(snapshot) => collected(&snapshot.resources, reference)?,
             Refs::Catalog => self.services.catalog.find(reference).await?,

@@ -1,6 +1,6 @@
 //! Turns blueprints into a session's agents, spending the collection that they were designed from.
 
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -24,6 +24,9 @@ pub struct Created {
     /// Empty if the target failed.
     pub handoff_to: String,
     pub results: Vec<AgentResult>,
+    /// The target, unless it failed or this is a retry.
+    #[serde(skip)]
+    pub team: Option<Team>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -63,10 +66,11 @@ impl Delegation {
         let fields: Vec<_> = (0..request.agents.len()).map(|index| format!("agents[{index}]")).collect();
         let verdicts: Vec<_> =
             request.agents.iter().zip(&fields).map(|(agent, field)| binder.bind(agent, field)).collect();
-        let verdicts: Vec<Verdict> = stream::iter(verdicts).buffered(BLUEPRINTS_AT_ONCE).collect().await;
+        let verdicts: Vec<Verdict> = stream::iter(verdicts).buffered(BLUEPRINTS_AT_ONCE).try_collect().await?;
 
         let teams = || verdicts.iter().filter_map(|verdict| verdict.team.as_ref());
-        let has_target = teams().any(|team| team.blueprint.name == request.handoff_to);
+        let is_target = |team: &Team| team.blueprint.name == request.handoff_to;
+        let has_target = teams().any(is_target);
         let result = |(blueprint, verdict): (&Blueprint, &Verdict)| AgentResult {
             name: blueprint.name.clone(),
             status: match verdict.team {
@@ -79,17 +83,20 @@ impl Delegation {
         };
         let results = request.agents.iter().zip(&verdicts).map(result).collect();
         if !has_target {
-            return Ok(Created { handoff_to: String::new(), results });
+            return Ok(Created { handoff_to: String::new(), results, team: None });
         }
 
-        let created = Created { handoff_to: request.handoff_to.clone(), results };
+        let created = Created { handoff_to: request.handoff_to.clone(), results, team: None };
         let agents = teams().map(new_agent).collect::<store::Result<_>>()?;
         let spent = Spent { request_digest: digest.clone(), result: store::encode(&created)? };
         let spend = snapshot.is_some().then(|| (id.to_owned(), spent));
-        let registered = self.services.store.register(scope.session, spend, agents).await?;
+        let registered = self.services.store.register(scope.session, spend, agents, scope.durable).await?;
         self.snapshots.forget(scope.session, id);
         match registered {
-            Registered::Done => Ok(created),
+            Registered::Done => {
+                let team = verdicts.into_iter().filter_map(|verdict| verdict.team).find(is_target);
+                Ok(Created { team, ..created })
+            }
             Registered::AlreadySpent(spent) => repeat(&spent, &digest),
             Registered::CollectionGone => Err(snapshots::unknown(id)),
         }
@@ -102,14 +109,8 @@ impl Delegation {
         blueprint: &Blueprint,
         main_models: &[String],
     ) -> Result<Team, Refusal> {
-        let verdict = self.binder(scope, Refs::Catalog, main_models).bind(blueprint, "blueprint").await;
-        match verdict.team {
-            Some(team) => Ok(team),
-            None if !*self.services.store.health().borrow() => {
-                Err(RefusalKind::Unavailable.because("the store is unavailable"))
-            }
-            None => Err(Refusal::malformed(verdict.problems)),
-        }
+        let verdict = self.binder(scope, Refs::Catalog, main_models).bind(blueprint, "blueprint").await?;
+        verdict.team.ok_or_else(|| Refusal::malformed(verdict.problems))
     }
 
     /// Refuses a request that is not well formed, with `problems` from reading it first.

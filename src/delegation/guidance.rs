@@ -1,5 +1,7 @@
 //! What a main agent is told. Users pay for every word on every turn.
 
+use std::sync::Arc;
+
 use serde_json::json;
 
 use crate::{
@@ -29,37 +31,47 @@ particular to this request in task, in the user's language.
 The agent in handoff_to then answers the user: add nothing. If a call reports problems, correct them all and call again. \
 The next message comes to you.";
 
-/// `agents` has the name and description of each agent of the session.
-pub fn tools(limits: &Limits, python_tools: bool, agents: &[(String, String)]) -> Vec<ToolSpec> {
-    let keywords = json!({"type": "array", "items": {"type": "string"}, "description": "2 to 5 search words."});
-    let mut tools = vec![
-        ToolSpec::new(
+/// The tools of a main agent.
+pub struct Tools {
+    collect: Arc<ToolSpec>,
+    create: Arc<ToolSpec>,
+    create_without_python: Arc<ToolSpec>,
+}
+
+impl Tools {
+    pub fn new(limits: &Limits) -> Self {
+        let keywords = json!({"type": "array", "items": {"type": "string"}, "description": "2 to 5 search words."});
+        let collect = ToolSpec::new(
             COLLECT_RESOURCES,
             "List the skills, knowledge bases and tools that agents can bind. Its collection_id is good for one team.",
             json!({"type": "object", "properties": {"skill_hub_keywords": keywords}}),
-        ),
-        ToolSpec::new(
-            CREATE_AGENTS,
-            "Create agents and hand the conversation to one of them.",
-            request_schema(limits, python_tools),
-        ),
-    ];
-    if !agents.is_empty() {
-        let described: serde_json::Map<_, _> =
-            agents.iter().take(MAX_AGENTS_DESCRIBED).map(|(name, about)| (name.clone(), json!(about))).collect();
-        let names: Vec<_> = agents.iter().map(|(name, _)| name).collect();
-        let properties = json!({
-            "agent_name": {"type": "string", "enum": names},
-            "task": {"type": "string", "description": "This request's goal and particulars. It replaces the old task."},
-        });
-        tools.push(ToolSpec::new(
-            REUSE_AGENT,
-            format!(
-                "Hand the conversation to an existing agent that fits, instead of creating one: {}",
-                json!(described)
-            ),
-            json!({"type": "object", "properties": properties, "required": ["agent_name", "task"]}),
-        ));
+        );
+        let create = |python_tools: bool| {
+            let about = "Create agents and hand the conversation to one of them.";
+            Arc::new(ToolSpec::new(CREATE_AGENTS, about, request_schema(limits, python_tools)))
+        };
+        Self { collect: Arc::new(collect), create: create(true), create_without_python: create(false) }
     }
-    tools
+
+    /// `agents` has the name and description of each agent of the session.
+    pub fn offer(&self, python_tools: bool, agents: &[(String, String)]) -> Vec<Arc<ToolSpec>> {
+        let create = if python_tools { &self.create } else { &self.create_without_python };
+        let reuse = (!agents.is_empty()).then(|| Arc::new(reuse_tool(agents)));
+        [self.collect.clone(), create.clone()].into_iter().chain(reuse).collect()
+    }
+}
+
+fn reuse_tool(agents: &[(String, String)]) -> ToolSpec {
+    let described: serde_json::Map<_, _> =
+        agents.iter().take(MAX_AGENTS_DESCRIBED).map(|(name, about)| (name.clone(), json!(about))).collect();
+    let names: Vec<_> = agents.iter().map(|(name, _)| name).collect();
+    let properties = json!({
+        "agent_name": {"type": "string", "enum": names},
+        "task": {"type": "string", "description": "This request's goal and particulars. It replaces the old task."},
+    });
+    ToolSpec::new(
+        REUSE_AGENT,
+        format!("Hand the conversation to an existing agent that fits, instead of creating one: {}", json!(described)),
+        json!({"type": "object", "properties": properties, "required": ["agent_name", "task"]}),
+    )
 }

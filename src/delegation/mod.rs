@@ -41,13 +41,14 @@ pub struct Delegation {
     pub limits: Limits,
     pub services: Arc<Services>,
     snapshots: Snapshots,
+    tools: guidance::Tools,
 }
 
 impl Delegation {
     pub fn new(settings: Settings, services: Arc<Services>) -> Self {
         let snapshots =
             Snapshots::new(services.store.clone(), settings.collection_lifetime, settings.cached_collections);
-        Self { limits: settings.limits, services, snapshots }
+        Self { tools: guidance::Tools::new(&settings.limits), limits: settings.limits, services, snapshots }
     }
 
     /// Asks the sources, and makes their answer the session's collection.
@@ -55,7 +56,7 @@ impl Delegation {
         let collected = self.services.catalog.collect(query).await;
         let snapshot =
             Snapshot { resources: collected.resources.clone(), matching_skills: collected.matching_skills.clone() };
-        Ok((self.snapshots.put(scope.session, snapshot).await?, collected))
+        Ok((self.snapshots.put(scope, snapshot).await?, collected))
     }
 
     pub async fn agent(&self, session: SessionKey, name: &str) -> Result<Team, Refusal> {

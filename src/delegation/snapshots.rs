@@ -6,6 +6,7 @@ use moka::{policy::EvictionPolicy, sync::Cache};
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    agent::Scope,
     catalog::Resource,
     store::{self, SessionKey, Spent, Store},
     telemetry::METRICS,
@@ -40,10 +41,10 @@ impl Snapshots {
     }
 
     /// Makes this the session's collection, and gives its id.
-    pub async fn put(&self, session: SessionKey, snapshot: Snapshot) -> store::Result<String> {
+    pub async fn put(&self, scope: &Scope, snapshot: Snapshot) -> store::Result<String> {
         let id = new_id("resources")[.."resources_".len() + 12].to_owned();
-        self.store.put_collection(session, &id, store::encode(&snapshot)?, self.lifetime).await?;
-        self.cache.insert(cache_key(session, &id), Arc::new(snapshot));
+        self.store.put_collection(scope.session, &id, store::encode(&snapshot)?, self.lifetime, scope.durable).await?;
+        self.cache.insert(cache_key(scope.session, &id), Arc::new(snapshot));
         METRICS.collections_cached.set(self.cache.entry_count() as i64);
         Ok(id)
     }

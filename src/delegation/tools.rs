@@ -27,8 +27,8 @@ const MAX_DESCRIPTION_CHARS: usize = 300;
 pub struct ToolReply {
     pub result: Value,
     pub is_error: bool,
-    /// The agent to run, and its task.
-    pub handoff: Option<(String, String)>,
+    /// The agent to run, with the task of this call.
+    pub handoff: Option<Team>,
 }
 
 impl ToolReply {
@@ -43,17 +43,17 @@ impl ToolReply {
 }
 
 impl Delegation {
-    pub async fn tools(&self, session: Option<SessionKey>) -> store::Result<Vec<ToolSpec>> {
+    pub async fn tools(&self, session: Option<SessionKey>) -> store::Result<Vec<Arc<ToolSpec>>> {
         let agents = match session {
             Some(session) => self.services.store.agents(session).await?,
             None => Vec::new(),
         };
-        Ok(guidance::tools(&self.limits, self.services.sandbox.capability().await.available, &agents))
+        Ok(self.tools.offer(self.services.sandbox.capability().await.available, &agents))
     }
 
     /// A model's mistake is a reply. A refusal is for what the model cannot correct.
     pub async fn call_tool(&self, scope: &Scope, name: &str, arguments_json: &str) -> Result<ToolReply, Refusal> {
-        let tools = guidance::tools(&self.limits, true, &[]);
+        let tools = self.tools.offer(true, &[]);
         let schema = tools.iter().find(|tool| tool.name == name).map(|tool| &tool.parameters);
         let reply = match model::decode_arguments(arguments_json, schema) {
             Ok(arguments) => self.dispatch(scope, name, &arguments, &[]).await,
@@ -129,10 +129,14 @@ impl Delegation {
         let target = request.agents.iter().find(|agent| agent.name == created.handoff_to);
         let results: Vec<_> =
             request.agents.iter().zip(&created.results).map(|(agent, result)| result_json(agent, result)).collect();
+        let team = match (created.team, target) {
+            (None, Some(agent)) => Some(self.assigned(scope, &agent.name, &agent.task).await?),
+            (team, _) => team,
+        };
         Ok(ToolReply {
             result: json!({"collection_id": request.collection_id, "handoff_to": target.map(|agent| &agent.name), "results": results}),
             is_error: target.is_none(),
-            handoff: target.map(|agent| (agent.name.clone(), agent.task.clone())),
+            handoff: team,
         })
     }
 
@@ -144,30 +148,27 @@ impl Delegation {
                 .ok_or_else(|| Refusal::invalid(field, "is required, as a string"))
         };
         let (name, task) = (text("agent_name")?, text("task")?);
-        self.agent(scope.session, name).await?;
-        Ok(ToolReply {
-            result: json!({"handoff_to": name}),
-            is_error: false,
-            handoff: Some((name.to_owned(), task.to_owned())),
-        })
+        let team = self.assigned(scope, name, task).await?;
+        Ok(ToolReply { result: json!({"handoff_to": name}), is_error: false, handoff: Some(team) })
+    }
+
+    async fn assigned(&self, scope: &Scope, name: &str, task: &str) -> Result<Team, Refusal> {
+        let mut team = self.agent(scope.session, name).await?;
+        team.blueprint.task = task.to_owned();
+        Ok(team)
     }
 }
 
 #[async_trait]
 impl Delegator for Delegation {
-    async fn brief(&self, scope: &Scope) -> store::Result<(String, Vec<ToolSpec>)> {
+    async fn brief(&self, scope: &Scope) -> store::Result<(String, Vec<Arc<ToolSpec>>)> {
         Ok((guidance::INSTRUCTION.to_owned(), self.tools(Some(scope.session)).await?))
     }
 
     async fn call(&self, stage: &Stage, name: &str, arguments: &Map<String, Value>) -> CallOutcome {
-        let attempt = async {
-            let mut reply = self.dispatch(&stage.scope, name, arguments, &stage.main_models).await?;
-            let Some((agent, task)) = reply.handoff.take() else { return Ok((reply, None)) };
-            let mut team: Team = self.agent(stage.scope.session, &agent).await?;
-            team.blueprint.task = task;
-            Ok((reply, Some(Steer::Handoff(Arc::new(team)))))
-        };
-        let (reply, steer) = attempt.await.unwrap_or_else(|refusal| (ToolReply::refused(&refusal), None));
+        let reply = self.dispatch(&stage.scope, name, arguments, &stage.main_models).await;
+        let reply = reply.unwrap_or_else(|refusal| ToolReply::refused(&refusal));
+        let steer = reply.handoff.map(|team| Steer::Handoff(Arc::new(team)));
         CallOutcome { result_json: reply.result.to_string(), is_error: reply.is_error, steer }
     }
 }

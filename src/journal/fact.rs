@@ -99,9 +99,13 @@ impl Fact {
         !matches!(self, Self::Spent { .. } | Self::Reply(_) | Self::Answer { .. } | Self::Rested)
     }
 
+    pub fn is_delta(&self) -> bool {
+        matches!(self, Self::Text(_) | Self::Reasoning(_))
+    }
+
     /// Whether nothing depends on it, so that it can wait for the next commit.
     pub(super) fn can_wait(&self) -> bool {
-        matches!(self, Self::Text(_) | Self::Reasoning(_) | Self::Spent { .. })
+        self.is_delta() || matches!(self, Self::Spent { .. })
     }
 }
 

@@ -8,7 +8,9 @@ use super::Entry;
 const KEPT_EVENTS: usize = 128;
 
 pub struct Feed {
+    /// One holder made them all, so their sequences have no gaps.
     events: VecDeque<Arc<Entry>>,
+    newest: u64,
     /// Events up to this sequence are only in the store.
     floor: u64,
     /// The events that may not be shown before their commit, and that hold back all later ones.
@@ -17,7 +19,7 @@ pub struct Feed {
 
 impl Feed {
     pub fn after(floor: u64) -> Self {
-        Self { events: VecDeque::new(), floor, uncommitted: VecDeque::new() }
+        Self { events: VecDeque::new(), newest: floor, floor, uncommitted: VecDeque::new() }
     }
 
     /// Adds an event, and says whether listeners can see it yet.
@@ -25,13 +27,14 @@ impl Feed {
         if !event.fact.can_wait() {
             self.uncommitted.push_back(event.sequence);
         }
+        self.newest = event.sequence;
         self.events.push_back(event);
         self.uncommitted.is_empty()
     }
 
     pub fn committed(&mut self, sequence: u64) {
         while self.uncommitted.pop_front_if(|held| *held <= sequence).is_some() {}
-        let stored = self.events.partition_point(|event| event.sequence <= sequence);
+        let stored = self.count_up_to(sequence);
         if let Some(last) = self.events.drain(..stored.saturating_sub(KEPT_EVENTS)).next_back() {
             self.floor = last.sequence;
         }
@@ -39,9 +42,12 @@ impl Feed {
 
     /// The visible events after a sequence, or `None` if some of them are only in the store.
     pub fn read(&self, after: u64) -> Option<Vec<Arc<Entry>>> {
-        let held = self.uncommitted.front().copied().unwrap_or(u64::MAX);
-        let start = self.events.partition_point(|event| event.sequence <= after);
-        let visible = self.events.range(start..).take_while(|event| event.sequence < held);
-        (after >= self.floor).then(|| visible.take(KEPT_EVENTS).cloned().collect())
+        let start = self.count_up_to(after);
+        let end = self.uncommitted.front().map_or(self.events.len(), |held| self.count_up_to(held - 1)).max(start);
+        (after >= self.floor).then(|| self.events.range(start..end).take(KEPT_EVENTS).cloned().collect())
+    }
+
+    fn count_up_to(&self, sequence: u64) -> usize {
+        self.events.len().saturating_sub(self.newest.saturating_sub(sequence) as usize)
     }
 }

@@ -15,7 +15,7 @@ use std::{
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use tokio::sync::Notify;
 
-use crate::store::{self, Commit, Fence, Store, Then};
+use crate::store::{self, Commit, Fence, RunHead, Store, Then};
 pub use fact::{Answer, Call, CallOutcome, Conclusion, Ending, Entry, Fact, Place, Question, Steer};
 use feed::Feed;
 pub use past::{History, Past};
@@ -45,6 +45,7 @@ struct State {
     flush: bool,
     then: Option<Then>,
     closed: bool,
+    ended: bool,
 }
 
 impl Journal {
@@ -60,6 +61,7 @@ impl Journal {
             flush: false,
             then: None,
             closed: false,
+            ended: false,
         };
         Self { state: Mutex::new(state), write_due: Notify::new(), stepped: Notify::new(), readable: Notify::new() }
     }
@@ -85,9 +87,13 @@ impl Journal {
         }
     }
 
-    /// Whether nothing was ever recorded.
-    pub fn is_blank(&self) -> bool {
-        self.standing().last_sequence == 0
+    /// Records the first event, and says so, unless an earlier holder did.
+    pub fn begin(&self, run: &RunHead) -> bool {
+        let is_blank = self.standing().last_sequence == 0;
+        if is_blank {
+            self.record(None, Fact::RunStarted { session_id: run.session_id.clone(), run_id: run.run_id.clone() });
+        }
+        is_blank
     }
 
     pub fn standing(&self) -> MappedMutexGuard<'_, Standing> {
@@ -211,15 +217,18 @@ impl Journal {
         }
     }
 
-    /// The events that can be shown after a sequence, or `None` if the next ones are only in the store.
-    pub fn read(&self, after: u64) -> Option<Vec<Arc<Entry>>> {
-        self.state.lock().feed.read(after)
+    /// Tells readers that nothing more will be committed.
+    pub fn end(&self) {
+        self.state.lock().ended = true;
+        self.readable.notify_waiters();
     }
 
-    /// As `read`, once there is something to say.
-    pub async fn read_more(&self, after: u64) -> Option<Vec<Arc<Entry>>> {
-        let news =
-            |state: &mut State| Some(state.feed.read(after)).filter(|read| !read.as_ref().is_some_and(Vec::is_empty));
+    /// Waits for events that can be shown after a sequence. Empty at the end, and `None` if the next ones are only in
+    /// the store.
+    pub async fn read(&self, after: u64) -> Option<Vec<Arc<Entry>>> {
+        let news = |state: &mut State| {
+            Some(state.feed.read(after)).filter(|read| state.ended || !read.as_ref().is_some_and(Vec::is_empty))
+        };
         self.wait(&self.readable, news).await
     }
 

@@ -33,7 +33,7 @@ pub struct Attempt<'a> {
 impl Attempt<'_> {
     pub async fn run(&self, body: Bytes, observer: &mut dyn Observer) -> Result<Reply, Fault> {
         let limits = &self.endpoint.limits;
-        let (span, started) = (self.span(), std::time::Instant::now());
+        let (span, started) = (telemetry::child_span(|| self.span()), std::time::Instant::now());
         let mut assembly = Assembly::new(observer, limits.max_reply);
         let exchange = self.exchange(body, &span, &mut assembly).instrument(span.clone());
         let read = tokio::time::timeout(limits.timeout, exchange).await.unwrap_or_else(|_| {
@@ -64,7 +64,7 @@ impl Attempt<'_> {
         if let Err(fault) = &result {
             span.record("otel.status_code", "error").record("error.type", fault.label());
             // The provider's words stay out of logs and traces, since they may quote the prompt.
-            tracing::warn!(parent: &span, model = self.model, error = fault.label(), "a model request failed");
+            span.in_scope(|| tracing::warn!(model = self.model, error = fault.label(), "a model request failed"));
         }
         result
     }

@@ -1,15 +1,12 @@
 //! One configured endpoint: its connections, its key, its queue and what its models refuse.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use moka::future::Cache;
 use parking_lot::Mutex;
 use reqwest::{Client, redirect::Policy};
 use secrecy::SecretString;
+use tokio::runtime::{self, Handle};
 use url::Host;
 
 use super::{
@@ -30,8 +27,9 @@ pub struct Endpoint {
     pub settings: EndpointSettings,
     pub limits: Arc<Limits>,
     pub queue: Queue,
-    /// Built on first use, since loading the system's certificates is slow.
-    client: OnceLock<Result<Client, Fault>>,
+    /// A connection is read on the runtime that opened it, so each has its own. They are built on first use, since
+    /// loading the system's certificates is slow.
+    clients: Mutex<HashMap<runtime::Id, Client>>,
     cloud_key: Option<CloudKey>,
     quirks: Mutex<HashMap<String, Quirks>>,
 }
@@ -48,7 +46,7 @@ impl Endpoint {
         let omitting = limits.omit_reasoning.iter().map(|name| (name.clone(), Quirks::default().with(Quirk::NoEcho)));
         Self {
             queue: Queue::new(settings.max_concurrency),
-            client: OnceLock::new(),
+            clients: Mutex::default(),
             cloud_key: lookup.map(|lookup| CloudKey { lookup, found: Cache::builder().build() }),
             quirks: Mutex::new(omitting.collect()),
             settings,
@@ -88,8 +86,13 @@ impl Endpoint {
         }
     }
 
-    pub fn client(&self) -> Result<&Client, Fault> {
-        self.client.get_or_init(|| self.build_client()).as_ref().map_err(Fault::clone)
+    pub fn client(&self) -> Result<Client, Fault> {
+        let here = Handle::current().id();
+        if let Some(client) = self.clients.lock().get(&here) {
+            return Ok(client.clone());
+        }
+        let client = self.build_client()?;
+        Ok(self.clients.lock().entry(here).or_insert(client).clone())
     }
 
     fn build_client(&self) -> Result<Client, Fault> {

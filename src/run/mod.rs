@@ -17,11 +17,12 @@ use parking_lot::Mutex;
 use crate::{
     agent::{
         self, Activity, Assignment, Delegator, Equipment, Finished, Outfitter, OutputSchema, Scope, Services, Stage,
+        Unequipped,
     },
     blueprint::NodeKind,
     journal::{Fact, Journal, Place},
     model::Choice,
-    store::{self, RunHead},
+    store::{self, Durable, RunHead},
     team::{Binding, Team},
     types::{Failure, FailureCode, Problem, Refusal, ToolSpec, Variables},
 };
@@ -56,7 +57,7 @@ pub struct Executor {
 enum Lead {
     Team(Arc<Team>),
     /// With its instruction and tools.
-    Coordinator(String, Vec<ToolSpec>),
+    Coordinator(String, Vec<Arc<ToolSpec>>),
 }
 
 /// Why a run has no output.
@@ -118,8 +119,8 @@ impl Executor {
     ) -> store::Result<(Stage, Lead)> {
         let max_bytes = self.settings.max_history_bytes;
         let work = activity.continue_work();
-        let scope =
-            Scope { tenant: head.tenant.clone(), session_id: head.session_id.as_str().into(), session: head.session };
+        let (tenant, session_id) = (head.tenant.clone(), head.session_id.as_str().into());
+        let scope = Scope { tenant, session_id, session: head.session, durable: Durable::WithJournal };
         let lead = async {
             match request.team {
                 Some(team) => Ok(Lead::Team(team)),
@@ -131,8 +132,7 @@ impl Executor {
         // With all reading done before the first event, that event shares the first node's commit.
         let (lead, context) = tokio::try_join!(lead, self.services.store.run_context(head, max_bytes))?;
         drop(work);
-        if journal.is_blank() {
-            journal.record(None, Fact::RunStarted { session_id: head.session_id.clone(), run_id: head.run_id.clone() });
+        if journal.begin(head) {
             for (artifact, _) in context.files.iter().filter(|(_, attached)| *attached) {
                 journal.record(None, Fact::Artifact(Box::new(artifact.clone())));
             }
@@ -141,6 +141,7 @@ impl Executor {
         let stage = Stage {
             services: self.services.clone(),
             scope,
+            run_id: head.run_id.as_str().into(),
             journal,
             activity,
             budget: request.budget,
@@ -162,7 +163,7 @@ impl Executor {
         &self,
         stage: &Stage,
         instruction: String,
-        tools: Vec<ToolSpec>,
+        tools: Vec<Arc<ToolSpec>>,
         schema: Option<&OutputSchema>,
     ) -> Result<Finished, Stop> {
         let place = Arc::new(Place { agent: String::new(), node: "coordinator".to_owned(), execution: "0".to_owned() });
@@ -179,20 +180,14 @@ async fn run_team(stage: &Stage, team: &Team, schema: Option<&OutputSchema>) -> 
         let place = Arc::new(Place { agent: agent.clone(), node: String::new(), execution: String::new() });
         stage.journal.record(Some(&place), Fact::Handoff(Box::new(team.blueprint.clone())));
     }
-    let equipment = match equip(stage, team).boxed().await {
-        Ok(equipment) => equipment,
-        Err(_) if !*stage.services.store.health().borrow() => {
-            return Err(Stop::Store(store::Error::Unavailable("the team's resources cannot be read".to_owned())));
-        }
-        Err(failure) => return Err(failure.into()),
-    };
+    let equipment = equip(stage, team).boxed().await?;
     let cast = Cast { stage, team, equipment, schema };
     let root = Arc::new(Place { agent, node, execution: "1".to_owned() });
     Ok(cast.run(0, root, 0, Brief { answer: true, ..Brief::default() }).await?.output)
 }
 
 /// Equips every node before any starts, so that nothing is paid for if one cannot run.
-async fn equip(stage: &Stage, team: &Team) -> Result<Vec<Option<Equipment>>, Failure> {
+async fn equip(stage: &Stage, team: &Team) -> Result<Vec<Option<Equipment>>, Stop> {
     let _work = stage.activity.continue_work();
     let outfitter = Outfitter {
         services: &stage.services,
@@ -209,7 +204,10 @@ async fn equip(stage: &Stage, team: &Team) -> Result<Vec<Option<Equipment>>, Fai
             NodeKind::Llm(llm) => {
                 let binding = team.bindings.get(&planned.declared).unwrap_or(&unbound);
                 let equipped = outfitter.equip(planned.declared, llm, binding).await;
-                Some(equipped.map_err(|problems| unavailable(&node.id, problems))?)
+                Some(equipped.map_err(|fault| match fault {
+                    Unequipped::Problems(problems) => Stop::Failed(unavailable(&node.id, problems)),
+                    Unequipped::Store(error) => Stop::Store(error),
+                })?)
             }
             _ => None,
         });

@@ -12,6 +12,7 @@ use crate::{
     blueprint::Shape,
     journal::{Ending, Fact, Journal, Place},
     team::Team,
+    telemetry,
     types::{Failure, FailureCode},
 };
 
@@ -172,15 +173,17 @@ pub async fn execution<T>(
     let span = match past {
         Some(Some(Ending::Failed(failure))) => return Err(failure),
         Some(Some(_)) => tracing::Span::none(),
-        _ => tracing::info_span!(
-            "invoke_agent",
-            otel.name = format!("invoke_agent {}", place.node),
-            otel.status_code = tracing::field::Empty,
-            gen_ai.operation.name = "invoke_agent",
-            gen_ai.agent.name = place.node,
-            handoff.agent = place.agent,
-            handoff.execution_id = place.execution,
-        ),
+        _ => telemetry::child_span(|| {
+            tracing::info_span!(
+                "invoke_agent",
+                otel.name = format!("invoke_agent {}", place.node),
+                otel.status_code = tracing::field::Empty,
+                gen_ai.operation.name = "invoke_agent",
+                gen_ai.agent.name = place.node,
+                handoff.agent = place.agent,
+                handoff.execution_id = place.execution,
+            )
+        }),
     };
     if past.is_none() {
         journal.record(Some(place), Fact::NodeStarted { iteration, answer });

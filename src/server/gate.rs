@@ -7,7 +7,8 @@ use std::{
     time::Duration,
 };
 
-use tokio::time::Instant;
+use tokio::{runtime::Handle, time::Instant};
+use tokio_util::task::AbortOnDropHandle;
 use tonic::{
     Code, Status,
     body::Body,
@@ -46,16 +47,18 @@ pub struct Gate {
     inner: DelegationServiceServer<Service>,
     sessions: Arc<Sessions>,
     auth: Arc<Auth>,
+    pool: Handle,
 }
 
 impl Gate {
     pub fn new(service: Service, auth: Auth) -> Self {
         let (sessions, max_request_bytes) = (service.sessions.clone(), service.streams.max_request_bytes);
+        let pool = service.cores.pool.clone();
         let inner = DelegationServiceServer::new(service)
             .max_decoding_message_size(max_request_bytes)
             .accept_compressed(CompressionEncoding::Gzip)
             .send_compressed(CompressionEncoding::Gzip);
-        Self { inner, sessions, auth: Arc::new(auth) }
+        Self { inner, sessions, auth: Arc::new(auth), pool }
     }
 
     async fn admit(mut self, mut request: http::Request<Body>) -> Result<http::Response<Body>, Status> {
@@ -118,7 +121,12 @@ impl HttpService<http::Request<Body>> for Gate {
             }
             Ok(response)
         };
-        Box::pin(answer.instrument(span))
+        if method == RUN_HANDOFF {
+            return Box::pin(answer.instrument(span));
+        }
+        // Ranking a large catalog here would hold up this core's streams.
+        let task = AbortOnDropHandle::new(self.pool.spawn(answer.instrument(span)));
+        Box::pin(async { task.await.unwrap_or_else(|_| Ok(Status::internal("the call crashed").into_http())) })
     }
 }
 

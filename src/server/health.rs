@@ -5,6 +5,7 @@ use http::{StatusCode, header::CONTENT_TYPE};
 use tokio::{net::TcpListener, sync::watch};
 use tonic_health::{ServingStatus, server::HealthReporter};
 
+use super::Cores;
 use crate::{proto::delegation_service_server::SERVICE_NAME, telemetry::METRICS};
 
 #[derive(Clone)]
@@ -38,9 +39,9 @@ impl Health {
         }
     }
 
-    pub async fn serve_http(self, listener: TcpListener) {
-        let metrics = async || {
-            let page = METRICS.page().map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
+    pub async fn serve_http(self, listener: TcpListener, cores: Cores) {
+        let metrics = move || async move {
+            let page = METRICS.page(cores.tasks()).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
             ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], page)
         };
         let ready = async |State(health): State<Self>| match *health.serving.borrow() {

@@ -2,6 +2,7 @@
 
 mod auth;
 pub mod blueprints;
+mod cores;
 mod events;
 mod gate;
 mod health;
@@ -15,5 +16,6 @@ mod status;
 mod tls;
 mod transport;
 
+pub use cores::Cores;
 pub use service::{MAX_RESOURCES, Service, StreamSettings};
 pub use transport::{Settings, routes, serve};

@@ -71,10 +71,10 @@ pub fn agent_result(result: AgentResult) -> proto::AgentResult {
     }
 }
 
-pub fn tool(spec: ToolSpec) -> proto::ToolDefinition {
+pub fn tool(spec: &ToolSpec) -> proto::ToolDefinition {
     proto::ToolDefinition {
-        name: spec.name,
-        description: spec.description,
+        name: spec.name.clone(),
+        description: spec.description.clone(),
         parameters_json: spec.parameters.to_string(),
     }
 }

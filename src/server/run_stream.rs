@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use futures::{Stream, StreamExt, stream};
 use serde::de::IgnoredAny;
-use tokio::{sync::mpsc, time::Instant};
+use tokio::time::{Instant, sleep_until};
 use tonic::{Code, Status, Streaming};
 use tracing::Instrument;
 
@@ -16,8 +16,8 @@ use super::{
 use crate::{
     journal::Answer,
     proto::{self, run_handoff_request::Request},
-    session::{Batch, Events, Following, Input, Listener, Live},
-    store::RunHead,
+    session::{self, Batch, Events, Following, Input, Listener, Live},
+    store::{Durable, RunHead},
     types::{Refusal, RefusalKind, Tenant, shorten},
 };
 
@@ -35,7 +35,7 @@ impl Service {
         deadline: Option<Deadline>,
     ) -> Result<impl Stream<Item = Result<proto::RunHandoffResponse, Status>> + use<>, Refusal> {
         let permit = self.sessions.admit_stream(&tenant)?;
-        let (sender, receiver) = mpsc::channel(1);
+        let (sender, receiver) = session::channel();
         let service = self.clone();
         let serve = async move {
             let started = Instant::now();
@@ -43,31 +43,36 @@ impl Service {
             let code = result.as_ref().map_or_else(|refusal| refusal.kind.into(), |()| Code::Ok);
             gate::record(gate::RUN_HANDOFF, code, started);
             if let Err(refusal) = result {
-                let _ = sender.send(Err(refusal)).await;
+                sender.send(Err(refusal)).await;
             }
             drop(permit);
         };
-        tokio::spawn(serve.in_current_span());
+        self.cores.for_run().spawn(serve.in_current_span());
 
         let heartbeat = self.streams.heartbeat;
-        let batches = stream::unfold(receiver, move |mut receiver| async move {
+        let alarm = Box::pin(sleep_until(Instant::now()));
+        let batches = stream::unfold((receiver, alarm), move |(mut receiver, mut alarm)| async move {
             let next_beat = Instant::now() + heartbeat;
-            let wake = deadline.map_or(next_beat, |Deadline(deadline)| deadline.min(next_beat));
-            let batch = match tokio::time::timeout_at(wake, receiver.recv()).await {
+            // Putting one timer off is far cheaper than making one for each delta.
+            alarm.as_mut().reset(deadline.map_or(next_beat, |Deadline(deadline)| deadline.min(next_beat)));
+            let next = tokio::select! {
+                biased;
+                batch = receiver.next() => Some(batch?),
+                () = &mut alarm => None,
+            };
+            let batch = match next {
                 _ if deadline.is_some_and(|Deadline(deadline)| deadline <= Instant::now()) => {
                     vec![Err(gate::too_late())]
                 }
-                Err(_silence) => vec![Ok(events::heartbeat())],
-                Ok(batch) => match batch? {
-                    Ok(Batch { entries, answered }) => entries
-                        .iter()
-                        .filter_map(|entry| events::response(entry, answered.contains(&entry.sequence)))
-                        .map(Ok)
-                        .collect(),
-                    Err(refusal) => vec![Err(refusal.into())],
-                },
+                None => vec![Ok(events::heartbeat())],
+                Some(Ok(Batch { entries, answered })) => entries
+                    .iter()
+                    .filter_map(|entry| events::response(entry, answered.contains(&entry.sequence)))
+                    .map(Ok)
+                    .collect(),
+                Some(Err(refusal)) => vec![Err(refusal.into())],
             };
-            Some((stream::iter(batch), receiver))
+            Some((stream::iter(batch), (receiver, alarm)))
         });
         Ok(batches.flatten())
     }
@@ -109,7 +114,7 @@ impl Service {
         listener: &Listener,
     ) -> Result<(RunHead, Option<Arc<Live>>), Refusal> {
         let Order { session_id, may_be_known, target, task, mut start } = order;
-        let scope = self.open_session(tenant, session_id).await?;
+        let scope = self.open_session(tenant, session_id, Durable::WithJournal).await?;
         if may_be_known && let Some(head) = self.sessions.known(scope.session, &start.run_id, &start.digest).await? {
             return Ok((head, None));
         }

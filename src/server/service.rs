@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use futures::{StreamExt, stream, stream::BoxStream};
 use tonic::{Request, Response, Status, Streaming};
 
-use super::{blueprints, events, gate::Deadline, resources};
+use super::{Cores, blueprints, events, gate::Deadline, resources};
 use crate::{
     agent::Scope,
     blueprint::CreateRequest,
@@ -13,7 +13,7 @@ use crate::{
     delegation::{DEFAULT_MAX_RESOURCES, Delegation, guidance},
     proto::{self, delegation_service_server::DelegationService},
     session::{Sessions, state_of},
-    store::{RunKey, RunSummary, SessionKey},
+    store::{Durable, RunKey, RunSummary, SessionKey},
     types::{Problem, Refusal, RefusalKind, Tenant, Variables, new_id, shorten},
 };
 
@@ -27,6 +27,7 @@ pub struct Service {
     pub sessions: Arc<Sessions>,
     pub delegation: Arc<Delegation>,
     pub streams: StreamSettings,
+    pub cores: Cores,
 }
 
 #[derive(Clone, Copy)]
@@ -61,7 +62,7 @@ impl DelegationService for Service {
             Some(count @ 1..=MAX_RESOURCES) => count as usize,
             Some(_) => return Err(Refusal::invalid("max_resources", format!("must be 1 to {MAX_RESOURCES}")).into()),
         };
-        let scope = self.open_session(tenant, request.session_id).await?;
+        let scope = self.open_session(tenant, request.session_id, Durable::Now).await?;
         let query =
             Query { keywords: request.skill_hub_keywords, max_resources, skill_source_ids: request.skill_source_ids };
         let (collected, python) =
@@ -91,7 +92,7 @@ impl DelegationService for Service {
         let request =
             CreateRequest { collection_id, agents: agents.into_iter().enumerate().map(read).collect(), handoff_to };
         self.delegation.check(&request, problems)?;
-        let scope = self.open_session(tenant, session_id).await?;
+        let scope = self.open_session(tenant, session_id, Durable::Now).await?;
         let created = self.delegation.create(&scope, &request, &[]).await?;
         Ok(Response::new(proto::CreateAgentsResponse {
             session_id: scope.session_id.to_string(),
@@ -116,15 +117,16 @@ impl DelegationService for Service {
             Some(id) => self.sessions.store().find_session(&tenant, id).await?,
             None => None,
         };
-        let tools = self.delegation.tools(session).await?.into_iter().map(resources::tool).collect();
+        let tools = self.delegation.tools(session).await?.iter().map(|tool| resources::tool(tool)).collect();
         Ok(Response::new(proto::ListToolsResponse { tools, instruction: guidance::INSTRUCTION.to_owned() }))
     }
 
     async fn call_tool(&self, request: Request<proto::CallToolRequest>) -> Reply<proto::CallToolResponse> {
         let (tenant, request) = split(request);
-        let scope = self.open_session(tenant, request.session_id).await?;
+        let scope = self.open_session(tenant, request.session_id, Durable::Now).await?;
         let reply = self.delegation.call_tool(&scope, &request.name, &request.arguments_json).await?;
-        let (handoff_to, task) = reply.handoff.unwrap_or_default();
+        let (handoff_to, task) =
+            reply.handoff.map(|team| (team.blueprint.name, team.blueprint.task)).unwrap_or_default();
         let (session_id, result_json) = (scope.session_id.to_string(), reply.result.to_string());
         Ok(Response::new(proto::CallToolResponse {
             session_id,
@@ -196,10 +198,10 @@ impl DelegationService for Service {
 
 impl Service {
     /// An empty id begins a new session.
-    pub(super) async fn open_session(&self, tenant: Tenant, id: String) -> Result<Scope, Refusal> {
+    pub(super) async fn open_session(&self, tenant: Tenant, id: String, durable: Durable) -> Result<Scope, Refusal> {
         let id = optional_id("session_id", &id)?.map_or_else(|| new_id("session"), str::to_owned);
-        let session = self.sessions.store().open_session(&tenant, &id).await?;
-        Ok(Scope { tenant, session_id: id.into(), session })
+        let session = self.sessions.store().open_session(&tenant, &id, durable).await?;
+        Ok(Scope { tenant, session_id: id.into(), session, durable })
     }
 
     pub(super) async fn existing_session(&self, tenant: &Tenant, id: &str) -> Result<SessionKey, Refusal> {

@@ -3,11 +3,11 @@
 use std::{
     io::Write,
     net::{SocketAddr, ToSocketAddrs},
+    sync::Arc,
     time::Duration,
 };
 
-use futures::FutureExt;
-use tokio::{net::TcpListener, time::Instant};
+use tokio::{net::TcpListener, task::JoinSet, time::Instant};
 use tokio_rustls::rustls::ServerConfig;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tonic::{service::Routes, transport::Server};
@@ -66,7 +66,7 @@ pub fn routes(service: Service) -> Routes {
 
 /// Serves until `shutdown`, and then drains.
 pub async fn serve(service: Service, settings: Settings, shutdown: impl Future<Output = ()>) -> Result<(), String> {
-    let sessions = service.sessions.clone();
+    let (sessions, cores) = (service.sessions.clone(), service.cores.clone());
     let (reporter, health_service) = tonic_health::server::health_reporter();
     let health = Health::new(reporter);
     health.set(true).await;
@@ -86,19 +86,32 @@ pub async fn serve(service: Service, settings: Settings, shutdown: impl Future<O
     if let Some(wanted) = settings.metrics {
         let (listener, address) = bind(METRICS_LISTEN, wanted)?;
         tracing::info!(%address, "serving metrics");
-        _metrics_task = Some(AbortOnDropHandle::new(tokio::spawn(health.clone().serve_http(listener))));
+        _metrics_task = Some(AbortOnDropHandle::new(tokio::spawn(health.clone().serve_http(listener, cores.clone()))));
     }
     tracing::info!(%address, tls = settings.tls.is_some(), "serving");
     let _ = writeln!(std::io::stdout(), "listening on {address}");
 
     let drained = CancellationToken::new();
-    let server = Server::builder()
-        .http2_keepalive_interval(Some(PING_INTERVAL))
-        .max_concurrent_streams(MAX_STREAMS_A_CONNECTION)
-        .add_routes(routes);
-    let serving = match settings.tls {
-        Some(tls) => server.serve_with_incoming_shutdown(incoming::secured(listener, tls), drained.cancelled()).boxed(),
-        None => server.serve_with_incoming_shutdown(incoming::plain(listener), drained.cancelled()).boxed(),
+    let tls = settings.tls.map(Arc::new);
+    let (mut inlets, mut servers) = (Vec::new(), JoinSet::new());
+    for core in cores.each() {
+        let (inlet, sockets) = incoming::queue();
+        let server = Server::builder()
+            .http2_keepalive_interval(Some(PING_INTERVAL))
+            .max_concurrent_streams(MAX_STREAMS_A_CONNECTION)
+            .add_routes(routes.clone());
+        let drained = drained.clone().cancelled_owned();
+        match tls.clone() {
+            Some(tls) => {
+                servers.spawn_on(server.serve_with_incoming_shutdown(incoming::secured(sockets, tls), drained), core)
+            }
+            None => servers.spawn_on(server.serve_with_incoming_shutdown(sockets, drained), core),
+        };
+        inlets.push(inlet);
+    }
+    let serving = async {
+        drained.run_until_cancelled(incoming::deal(listener, inlets)).await;
+        servers.join_all().await.into_iter().collect::<Result<(), _>>()
     };
     let draining = async {
         tokio::select! {

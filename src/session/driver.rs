@@ -41,6 +41,7 @@ impl Sessions {
             Ok(_) => Ok(()),
             Err(error) => Err(error.clone().into()),
         });
+        live.journal.end();
         match result {
             Ok((state, ())) => tracing::info!(state = state.as_str(), "run stopped"),
             Err(error) => {
@@ -52,7 +53,6 @@ impl Sessions {
 
     /// Runs until the journal can be closed, and gives the state that the run is left in.
     async fn work(&self, live: &Live, work: Work) -> store::Result<RunState> {
-        let cancelled = || FailureCode::Cancelled.because("the run was cancelled");
         let request = match work {
             Ok(_) if live.is_cancelled() => return Ok(finish(live, Err(cancelled()))),
             Err(failure) => return Ok(finish(live, Err(failure))),
@@ -89,6 +89,10 @@ impl Sessions {
     }
 }
 
+pub fn cancelled() -> Failure {
+    FailureCode::Cancelled.because("the run was cancelled")
+}
+
 fn suspend(live: &Live) -> RunState {
     let journal = &live.journal;
     let call_ids = journal.standing().waiting().map(|(call_id, _)| call_id.to_owned()).collect();
@@ -101,9 +105,7 @@ fn suspend(live: &Live) -> RunState {
 fn finish(live: &Live, result: Result<Arc<str>, Failure>) -> RunState {
     let (journal, head) = (&live.journal, &live.head);
     live.begin_stopping();
-    if journal.is_blank() {
-        journal.record(None, Fact::RunStarted { session_id: head.session_id.clone(), run_id: head.run_id.clone() });
-    }
+    journal.begin(head);
     journal.abandon(None);
     let state = match result.as_ref().map_err(|failure| failure.code) {
         Ok(_) => RunState::Completed,

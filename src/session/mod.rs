@@ -26,7 +26,7 @@ use crate::{
     telemetry::METRICS,
     types::{FailureCode, Refusal, RefusalKind, RunState, Tenant, Variables},
 };
-pub use listener::{Batch, Events, Following, Input, Listener};
+pub use listener::{Batch, Events, Following, Input, Listener, channel};
 pub use live::Live;
 use live::Notice;
 pub use quota::Permit;
@@ -311,7 +311,7 @@ impl Sessions {
 
 fn recover(claimed: &store::Claimed, reason: Takeover) -> driver::Work {
     match reason {
-        Takeover::Cancel => Err(FailureCode::Cancelled.because("the run was cancelled")),
+        Takeover::Cancel => Err(driver::cancelled()),
         _ if claimed.head.expired => Err(FailureCode::ResourceUnavailable.because("the run's journal has expired")),
         Takeover::Adopt if claimed.adoptions > MAX_ADOPTIONS => Err(FailureCode::Internal
             .because(format!("the run lost its server {MAX_ADOPTIONS} more times without finishing a step"))),

@@ -96,21 +96,25 @@ impl Library {
     }
 
     /// A skill that was loaded earlier, perhaps by another process. `stored` is awaited only if it is not in memory.
-    pub async fn restore(
+    pub async fn restore<E: From<String> + Clone + Send + Sync + 'static>(
         &self,
         digest: &str,
         name: &str,
-        stored: impl Future<Output = Result<Bytes, String>>,
-    ) -> Result<Arc<Skill>, String> {
+        stored: impl Future<Output = Result<Bytes, E>>,
+    ) -> Result<Arc<Skill>, E> {
         let open = async {
             let (archive, name) = (stored.await?, name.to_owned());
             let skill = blocking(move || Skill::open(archive, &name, Limits::NONE)).await?;
-            if skill.digest == digest { Ok(skill) } else { Err("its stored copy is damaged".to_owned()) }
+            if skill.digest == digest { Ok(skill) } else { Err("its stored copy is damaged".to_owned().into()) }
         };
         self.once(digest.to_owned(), open).await
     }
 
-    async fn once(&self, key: String, load: impl Future<Output = Result<Skill, String>>) -> Result<Arc<Skill>, String> {
+    async fn once<E: Clone + Send + Sync + 'static>(
+        &self,
+        key: String,
+        load: impl Future<Output = Result<Skill, E>>,
+    ) -> Result<Arc<Skill>, E> {
         self.memory.try_get_with(key, async { load.await.map(Arc::new) }).await.map_err(Arc::unwrap_or_clone)
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::{
-    CollectionHead, Error, NewAgent, Registered, Result, SessionKey, Spent, Store,
+    CollectionHead, Durable, Error, NewAgent, Registered, Result, SessionKey, Spent, Store,
     sessions::{Locked, ROW_BYTES},
     sql::{Sql, args},
 };
@@ -27,9 +27,10 @@ impl Store {
         id: &str,
         payload: Bytes,
         lifetime: Duration,
+        durable: Durable,
     ) -> Result<()> {
         let (id, limits) = (id.to_owned(), self.shared.limits);
-        self.write(move |sql| async move {
+        self.write_as(durable, move |sql| async move {
             let locked = Locked::for_use(&sql, session, &limits).await?;
             let freed =
                 sql.number("DELETE FROM collections WHERE session = $1 RETURNING bytes", args![session]).await?;
@@ -65,9 +66,10 @@ impl Store {
         session: SessionKey,
         spend: Option<(String, Spent)>,
         agents: Vec<NewAgent>,
+        durable: Durable,
     ) -> Result<Registered> {
         let limits = self.shared.limits;
-        self.write(move |sql| async move {
+        self.write_as(durable, move |sql| async move {
             let locked = Locked::for_use(&sql, session, &limits).await?;
             let mut growth = 0;
             if let Some((id, Spent { request_digest, result })) = spend {

@@ -163,7 +163,22 @@ impl Store {
     where
         F: Future<Output = Result<T>> + Send + 'static,
     {
-        self.shared.run(Access::Write, work).await
+        self.write_as(Durable::Now, work).await
+    }
+
+    async fn write_as<T: Send + 'static, F>(
+        &self,
+        durable: Durable,
+        work: impl FnOnce(Sql) -> F + Send + 'static,
+    ) -> Result<T>
+    where
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        let access = match durable {
+            Durable::Now => Access::Write,
+            Durable::WithJournal => Access::Prelude,
+        };
+        self.shared.run(access, work).await
     }
 }
 

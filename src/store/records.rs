@@ -126,6 +126,15 @@ pub struct Claimed {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Cursor(pub(super) i64);
 
+/// When a write must have reached the disk. Either way it survives the end of the process.
+#[derive(Clone, Copy)]
+pub enum Durable {
+    /// Before the call returns.
+    Now,
+    /// With the next commit of a journal, before which no caller or model hears of it.
+    WithJournal,
+}
+
 pub struct NewAgent {
     pub name: String,
     pub description: String,

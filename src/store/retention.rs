@@ -87,7 +87,7 @@ impl Batch {
             Chore::IdleSessions => {
                 let select = "SELECT key FROM sessions s WHERE used < (SELECT now FROM clock) - $2 AND NOT EXISTS (
                         SELECT 1 FROM runs r JOIN processes p ON p.id = r.holder
-                        WHERE r.key = (SELECT MAX(key) FROM runs WHERE session = s.key)
+                        WHERE r.key = (SELECT key FROM runs WHERE session = s.key ORDER BY key DESC LIMIT 1)
                             AND p.expires > (SELECT now FROM clock)
                     ) ORDER BY used LIMIT $1";
                 sql.all(select, args![BATCH_ITEMS, self.idle_time()]).await?

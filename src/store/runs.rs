@@ -1,7 +1,7 @@
 //! Starting runs, finding them and taking them over.
 
 use super::{
-    Begun, Claimed, Error, Fence, Holder, NewRun, Result, RunHead, RunKey, SessionKey, Store, files,
+    Begun, Claimed, Durable, Error, Fence, Holder, NewRun, Result, RunHead, RunKey, SessionKey, Store, files,
     sessions::{Locked, ROW_BYTES},
     sql::{Row, Sql, args},
 };
@@ -65,9 +65,16 @@ async fn by_key(sql: &Sql, run: RunKey, process: i64) -> Result<Option<RunHead>>
 
 async fn by_id(sql: &Sql, session: SessionKey, run_id: Option<&str>, process: i64) -> Result<Option<RunHead>> {
     let row = match run_id {
-        Some(id) => sql.first(select_heads!("WHERE r.session = $1 AND r.id = $2"), args![session, id]).await?,
+        Some(id) => {
+            // Asked for `id = $2`, PostgreSQL may read all of the session's runs through another index.
+            let named = select_heads!(
+                "WHERE r.key = (SELECT key FROM runs WHERE session = $1 AND id BETWEEN $2 AND $2 ORDER BY id LIMIT 1)"
+            );
+            sql.first(named, args![session, id]).await?
+        }
         None => {
-            let latest = select_heads!("WHERE r.key = (SELECT MAX(key) FROM runs WHERE session = $1)");
+            let latest =
+                select_heads!("WHERE r.key = (SELECT key FROM runs WHERE session = $1 ORDER BY key DESC LIMIT 1)");
             sql.first(latest, args![session]).await?
         }
     };
@@ -84,7 +91,7 @@ impl Store {
     /// Starts a run and saves its attachments.
     pub async fn begin_run(&self, run: NewRun) -> Result<Begun> {
         let (process, limits, mut hold) = (self.shared.process, self.shared.limits, self.shared.new_hold());
-        let begun = self.write(move |sql| async move {
+        let begun = self.write_as(Durable::WithJournal, move |sql| async move {
             let NewRun { session, run_id, request_digest, message, detach, request, attachments } = run;
             let locked = Locked::for_use(&sql, session, &limits).await?;
             if let Some(latest) = by_id(&sql, session, None, process).await? {

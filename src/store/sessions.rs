@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{
-    Change, Error, Limits, Result, RunKey, SessionKey, Store,
+    Change, Durable, Error, Limits, Result, RunKey, SessionKey, Store,
     sql::{Sql, args},
 };
 use crate::types::Tenant;
@@ -76,7 +76,8 @@ impl Locked {
     pub async fn remove(&self, sql: &Sql) -> Result<(i64, RunKey)> {
         sql.execute("DELETE FROM sessions WHERE key = $1", args![self.key]).await?;
         sql.execute("INSERT INTO deleted_sessions (key) VALUES ($1)", args![self.key]).await?;
-        let latest = RunKey(sql.number("SELECT MAX(key) FROM runs WHERE session = $1", args![self.key]).await?);
+        let latest = "SELECT key FROM runs WHERE session = $1 ORDER BY key DESC LIMIT 1";
+        let latest = RunKey(sql.number(latest, args![self.key]).await?);
         sql.execute("UPDATE runs SET state = 4, holder = NULL WHERE key = $1 AND state < 2", args![latest]).await?;
         sql.execute("DELETE FROM inbox WHERE run = $1", args![latest]).await?;
         Ok((-self.bytes, latest))
@@ -85,12 +86,13 @@ impl Locked {
 
 impl Store {
     /// Finds or creates a session, and marks it as in use.
-    pub async fn open_session(&self, tenant: &Tenant, id: &str) -> Result<SessionKey> {
+    pub async fn open_session(&self, tenant: &Tenant, id: &str, durable: Durable) -> Result<SessionKey> {
         let (tenant, id, limits) = (tenant.clone(), id.to_owned(), self.shared.limits);
-        self.write(move |sql| async move {
-            let select =
-                "SELECT key FROM sessions WHERE tenant = $1 AND id = $2 AND used >= (SELECT now FROM clock) - $3";
-            if let Some(mut row) = sql.first(select, args![tenant.as_str(), &id, limits.use_slack()]).await? {
+        self.write_as(durable, move |sql| async move {
+            let select = "SELECT (SELECT now FROM clock) - used, key FROM sessions WHERE tenant = $1 AND id = $2";
+            if let Some(mut row) = sql.first(select, args![tenant.as_str(), &id]).await?
+                && row.int() <= limits.use_slack().as_millis() as i64
+            {
                 return Ok(SessionKey(row.int()));
             }
             let upsert = "INSERT INTO sessions (tenant, id, used, bytes) VALUES ($1, $2, (SELECT now FROM clock), 0)

@@ -68,8 +68,8 @@ impl Metrics {
     }
 
     /// The OpenMetrics text.
-    pub fn page(&self) -> Result<String, std::fmt::Error> {
-        self.tasks.set(tokio::runtime::Handle::current().metrics().num_alive_tasks() as i64);
+    pub fn page(&self, tasks: usize) -> Result<String, std::fmt::Error> {
+        self.tasks.set(tasks as i64);
         let mut page = String::new();
         prometheus_client::encoding::text::encode(&mut page, &self.registry)?;
         Ok(page)

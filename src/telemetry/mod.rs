@@ -9,7 +9,10 @@ use std::{
     time::Duration,
 };
 
-use opentelemetry::{propagation::TextMapPropagator, trace::TracerProvider};
+use opentelemetry::{
+    propagation::TextMapPropagator,
+    trace::{TraceContextExt, TracerProvider},
+};
 use opentelemetry_otlp::{SpanExporter, WithTonicConfig};
 use opentelemetry_sdk::{Resource, propagation::TraceContextPropagator, trace::SdkTracerProvider};
 use tonic::transport::{ClientTlsConfig, Endpoint};
@@ -123,6 +126,12 @@ impl Telemetry {
 /// Whether anything would come of the spans of a call with these headers.
 pub fn is_traced(headers: &http::HeaderMap) -> bool {
     !ONLY_RELAYING.load(Ordering::Relaxed) || headers.contains_key("traceparent")
+}
+
+/// Makes a child of the current span, if anything would come of it. Each span is entered for every chunk of a reply.
+pub fn child_span(make: impl FnOnce() -> Span) -> Span {
+    let is_in_trace = || Span::current().context().span().span_context().is_valid();
+    if !ONLY_RELAYING.load(Ordering::Relaxed) || is_in_trace() { make() } else { Span::none() }
 }
 
 /// Makes `span` a child of the W3C trace context in `headers`, if they have one.

@@ -16,6 +16,7 @@ pub struct ToolContext {
     pub(crate) tenant: Tenant,
     pub(crate) session_id: Arc<str>,
     pub(crate) session: SessionKey,
+    pub(crate) run_id: Arc<str>,
     pub(crate) call_id: String,
     pub(crate) store: Store,
     pub(crate) on_saved: Arc<dyn Fn(&Artifact) + Send + Sync>,
@@ -32,7 +33,12 @@ impl ToolContext {
         &self.session_id
     }
 
-    /// The call's id, which stays the same if the call is repeated after a crash.
+    /// The run's id, which is unique only within the session.
+    pub fn run_id(&self) -> &str {
+        &self.run_id
+    }
+
+    /// The call's id, which is unique only within the run, and stays the same if the call is repeated after a crash.
     pub fn call_id(&self) -> &str {
         &self.call_id
     }

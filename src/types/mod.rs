@@ -15,6 +15,7 @@ pub use usage::{Tokens, Usage};
 
 /// A function as a model is told of it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct ToolSpec {
     /// Up to 64 ASCII letters, digits, underscores and hyphens.
     pub name: String,
@@ -85,6 +86,11 @@ pub fn shorten(text: &str, max_chars: usize) -> String {
         None => text.to_owned(),
         Some(_) => text.chars().take(max_chars.saturating_sub(1)).chain(['…']).collect(),
     }
+}
+
+/// The words of `text`, with one space between them.
+pub fn one_line(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 /// Text from bytes as editors save them: UTF-8, or UTF-16 with a byte order mark. `None` for anything else.

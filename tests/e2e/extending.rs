@@ -21,8 +21,12 @@ async fn the_example_adds_a_source_a_knowledge_base_and_a_rule() {
     let results = found.call(&server, &[shipping.clone(), search, load("replies")]).await;
 
     assert_has(model.request(0).system(), "Never promise a delivery date.");
-    assert_eq!(results[0], json!({"cents": 700}));
+    assert_eq!(results[0]["cents"], 700);
     assert_has(&results[1], "sent back for 30 days");
     assert_has(&results[2]["instructions"], "Quote the handbook");
-    assert_eq!(call_saved(&server, &["shop:shipping"], &[shipping]).await, results[..1]);
+    let saved = call_saved(&server, &["shop:shipping"], &[shipping]).await;
+    assert_eq!(saved[0]["cents"], 700);
+    let (first, second) = (&results[0]["quote"], &saved[0]["quote"]);
+    assert_eq!(first[3], second[3], "call ids repeat");
+    assert_ne!(first[2], second[2], "run ids tell such calls apart");
 }

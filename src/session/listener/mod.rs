@@ -1,5 +1,6 @@
 //! One stream's view of a run, whichever process holds it.
 
+mod channel;
 mod reader;
 
 use std::{
@@ -12,31 +13,24 @@ use std::{
 
 use futures::{Stream, StreamExt};
 use parking_lot::Mutex;
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::Notify;
 
 use super::{
     Sessions,
     live::{Interest, Live, Notice, PRESENCE_INTERVAL},
 };
 use crate::{
-    journal::{Answer, Entry, Pages, Question, Standing},
+    journal::{Answer, Pages, Question, Standing},
     store::RunHead,
     types::{Refusal, shorten},
 };
+pub use channel::{Batch, Events, channel};
 use reader::Reader;
 
 /// What a caller sends after its first message.
 pub enum Input {
     Answer { call_id: String, answer: Answer },
     Cancel,
-}
-
-pub type Events = mpsc::Sender<Result<Batch, Refusal>>;
-
-pub struct Batch {
-    pub entries: Vec<Arc<Entry>>,
-    /// The sequences of the questions among them that were closed before the listener joined.
-    pub answered: Vec<u64>,
 }
 
 pub struct Listener {

@@ -48,7 +48,7 @@ impl<'a> Reader<'a> {
             }
         }
         if let Some(suspension) = self.suspension.take() {
-            let _ = self.events.send(Ok(Batch { entries: vec![suspension], answered: Vec::new() })).await;
+            self.events.send(Ok(Batch::of(vec![suspension]))).await;
         }
         Ok(())
     }
@@ -62,7 +62,7 @@ impl<'a> Reader<'a> {
         let seen = standing.waiting().filter(|(_, event)| event.sequence <= self.after);
         let restated: Vec<_> = seen.map(|(_, event)| Arc::new(Entry { sequence: 0, ..Entry::clone(event) })).collect();
         if !restated.is_empty() && !self.following.listener.is_watching() {
-            let _ = self.events.send(Ok(Batch { entries: restated, answered: Vec::new() })).await;
+            self.events.send(Ok(Batch::of(restated))).await;
         }
         Ok(())
     }
@@ -76,18 +76,18 @@ impl<'a> Reader<'a> {
             (state.remote, state.posted) = (false, BTreeMap::new());
         }
         loop {
-            let events = tokio::select! {
-                biased;
-                events = live.journal.read_more(self.after) => events,
-                stopped = live.stopped.wait() => match live.journal.read(self.after) {
-                    Some(events) if events.is_empty() => {
-                        return stopped.clone().map(|()| heard && listener.state.lock().posted.is_empty());
+            match live.journal.read(self.after).await {
+                Some(events) if events.is_empty() => {
+                    let stopped = live.stopped.wait().await.clone();
+                    return stopped.map(|()| heard && listener.state.lock().posted.is_empty());
+                }
+                Some(events) => {
+                    let is_streaming = events.iter().all(|event| event.fact.is_delta());
+                    self.send(events).await;
+                    if is_streaming {
+                        self.after = self.events.lend(&live.journal, self.after).await;
                     }
-                    events => events,
-                },
-            };
-            match events {
-                Some(events) => self.send(events).await,
+                }
                 None if Box::pin(self.send_page()).await? => {}
                 None => return Err(gone()),
             }
@@ -159,7 +159,6 @@ impl<'a> Reader<'a> {
             .map(|question| question.sequence)
             .filter(|sequence| *sequence <= self.joined_at && !self.open.contains(sequence))
             .collect();
-        // A caller who has gone is noticed in `follow`.
-        let _ = self.events.send(Ok(Batch { entries, answered })).await;
+        self.events.send(Ok(Batch { entries, answered })).await;
     }
 }

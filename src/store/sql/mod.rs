@@ -33,6 +33,8 @@ pub enum Access {
     Read,
     /// A transaction, which an error rolls back.
     Write,
+    /// A transaction that SQLite syncs only with the next one. PostgreSQL syncs it, as it may crash without us.
+    Prelude,
     /// A write that needs no transaction around it, because only one of its statements changes anything.
     Single,
     /// A transaction that must not wait for a busy pool.

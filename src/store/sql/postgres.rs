@@ -21,6 +21,10 @@ use crate::store::{Error, Result, settings::Limits};
 
 /// A firewall may have forgotten a connection that was idle for longer.
 const MAX_IDLE_TIME: Duration = Duration::from_secs(60);
+/// A statement's plan is cached, often while its table is tiny and any plan looks cheap. This leaves the planner only
+/// what stays cheap. Releases before 18 would take the penalty for a reason to compile the statement.
+const INDEX_ORDER_ONLY: &str =
+    "SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_sort = off; SET jit = off";
 
 impl From<sqlx::Error> for Error {
     fn from(error: sqlx::Error) -> Self {
@@ -107,7 +111,7 @@ impl Database {
             _ => Some(self.permits.acquire().await.map_err(|_| closed())?),
         };
         let connection = self.connection().await?;
-        let transaction = matches!(access, Access::Write | Access::Vital);
+        let transaction = matches!(access, Access::Write | Access::Prelude | Access::Vital);
         let answer = async {
             if transaction {
                 connection.script("BEGIN".into()).await?;
@@ -140,7 +144,7 @@ impl Database {
         let millis = |time: Duration| time.as_millis().min(i32::MAX as u128);
         let setup = format!(
             "SET idle_in_transaction_session_timeout = {}; SET statement_timeout = {}; \
-             SET default_transaction_isolation = 'read committed'",
+             SET default_transaction_isolation = 'read committed'; {INDEX_ORDER_ONLY}",
             millis(self.limits.lease),
             millis(self.limits.timeout),
         );

@@ -97,14 +97,14 @@ impl Connection {
 }
 
 struct Job {
+    access: Access,
     work: Work,
     deadline: Instant,
     reply: oneshot::Sender<Answer>,
 }
 
 enum Request {
-    Read(Job),
-    Write(Job),
+    Job(Job),
     /// Answers whether there is more to do.
     Compact(oneshot::Sender<Result<bool>>),
     /// The sender is dropped once the file is closed.
@@ -127,7 +127,7 @@ impl Database {
         let serve = move || match sqlite_file::open(path.as_deref(), busy_wait, process) {
             Ok((connection, presence)) => {
                 let _ = report.send(Ok(presence.map(Arc::new)));
-                Worker { connection, busy_wait, impatient: false, corruption: None }.serve(queue);
+                Worker { connection, busy_wait, impatient: false, syncing: true, corruption: None }.serve(queue);
             }
             Err(error) => drop(report.send(Err(error))),
         };
@@ -138,8 +138,7 @@ impl Database {
 
     pub(super) async fn run(&self, access: Access, deadline: Instant, work: Work) -> Answer {
         let (reply, answer) = oneshot::channel();
-        let job = Job { work, deadline, reply };
-        let request = if access == Access::Read { Request::Read(job) } else { Request::Write(job) };
+        let request = Request::Job(Job { access, work, deadline, reply });
         timeout_at(deadline, self.ask(request, answer)).await.map_err(|_| too_slow())??
     }
 
@@ -170,6 +169,7 @@ struct Worker {
     connection: Arc<Connection>,
     busy_wait: Duration,
     impatient: bool,
+    syncing: bool,
     /// Once damage is seen nothing more is written, so that it cannot spread.
     corruption: Option<Error>,
 }
@@ -181,13 +181,13 @@ impl Worker {
         while closing.is_none() && queue.blocking_recv_many(&mut requests, MAX_BATCH) > 0 {
             for request in requests.drain(..) {
                 match request {
-                    Request::Read(job) => reads.push(job),
-                    Request::Write(job) => writes.push(job),
+                    Request::Job(job) if job.access == Access::Read => reads.push(job),
+                    Request::Job(job) => writes.push(job),
                     Request::Compact(reply) => drop(reply.send(self.compact())),
                     Request::Close(reply) => closing = Some(reply),
                 }
             }
-            // Reads go first: they then see only what is durable, and do not wait for the sync.
+            // Reads go first: they then see only what is committed, and do not wait for the sync.
             self.read(reads.drain(..));
             let mut waiting = writes.drain(..);
             while waiting.len() > 0 {
@@ -222,7 +222,7 @@ impl Worker {
 
     /// Runs some of the jobs in one transaction, and answers them once it is durable.
     fn write(&mut self, jobs: &mut std::vec::Drain<'_, Job>) {
-        if let Err(error) = self.begin() {
+        if let Err(error) = self.begin(jobs.as_slice().iter().any(|job| job.access != Access::Prelude)) {
             return jobs.for_each(|job| drop(job.reply.send(Err(error.clone()))));
         }
         let started = Instant::now();
@@ -266,8 +266,13 @@ impl Worker {
         Ok(answer)
     }
 
-    fn begin(&mut self) -> Result<()> {
+    /// The log is one file, so a sync also covers every transaction before it.
+    fn begin(&mut self, sync: bool) -> Result<()> {
         self.corruption.clone().map_or(Ok(()), Err)?;
+        if self.syncing != sync {
+            self.connection.script(if sync { "PRAGMA synchronous = FULL" } else { "PRAGMA synchronous = NORMAL" })?;
+            self.syncing = sync;
+        }
         let begun = self.connection.command("BEGIN IMMEDIATE");
         if self.impatient != begun.is_err() {
             self.impatient = begun.is_err();

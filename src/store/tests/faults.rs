@@ -25,6 +25,23 @@ async fn assert_refused(place: &Place, reason: &str) {
 }
 
 #[tokio::test]
+async fn sqlite_syncs_every_write_but_those_that_a_journal_follows() {
+    const NORMAL: i64 = 1;
+    const FULL: i64 = 2;
+    let place = Place::sqlite();
+    let store = place.open(&[("HANDOFF_LEASE_TIME", "1h")]).await;
+    let level = |durable| store.write_as(durable, |sql| async move { sql.number("PRAGMA synchronous", args![]).await });
+    assert_eq!(level(Durable::Now).await.unwrap(), FULL);
+    // Background work that shares the transaction would have it synced.
+    eventually("a write with no sync", async || level(Durable::WithJournal).await.unwrap() == NORMAL).await;
+    assert_eq!(tokio::join!(level(Durable::Now), level(Durable::WithJournal)).0.unwrap(), FULL);
+
+    let run = store.start(new_run(store.session("s").await, "r")).await;
+    store.commit(fence(&run), row(1, "started"), GO_ON).await.unwrap();
+    assert_eq!(store.number("PRAGMA synchronous").await, FULL);
+}
+
+#[tokio::test]
 async fn damaged_and_foreign_files_are_refused() {
     let place = Place::sqlite();
     let store = place.open(&[]).await;
@@ -84,7 +101,7 @@ async fn rides_out(place: &Place, cause: &str, set_broken: impl Fn(bool)) {
     assert!(matches!(store.commit(fence(&run), row(2, "lost"), GO_ON).await, Err(Error::Unavailable(_))));
     eventually("it is unhealthy", async || !*store.health().borrow()).await;
     eventually("calls name the cause", async || {
-        error_of(store.open_session(&Tenant::default(), "new").await).to_string().contains(cause)
+        error_of(store.open_session(&Tenant::default(), "new", Durable::Now).await).to_string().contains(cause)
     })
     .await;
 

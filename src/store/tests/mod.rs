@@ -76,7 +76,7 @@ impl Place {
 /// Shorthands.
 impl Store {
     async fn session(&self, id: &str) -> SessionKey {
-        self.open_session(&Tenant::default(), id).await.unwrap()
+        self.open_session(&Tenant::default(), id, Durable::Now).await.unwrap()
     }
 
     async fn start(&self, run: NewRun) -> RunHead {

@@ -18,7 +18,7 @@ async fn old_things_go_and_the_rest_stays(place: Place) {
     store.put_blob(idle, "private", "2".into()).await.unwrap();
     assert!(store.keep_blob(kept, "shared").await.unwrap());
     store.start(new_run(busy, "live")).await;
-    store.put_collection(kept, "c", "3".into(), Duration::ZERO).await.unwrap();
+    store.put_collection(kept, "c", "3".into(), Duration::ZERO, Durable::Now).await.unwrap();
     let mut runs = Vec::new();
     for (id, state) in [("old", RunState::Completed), ("recent", RunState::Completed), ("waiting", RunState::Suspended)]
     {
@@ -56,8 +56,8 @@ async fn a_deleted_session_leaves_nothing(place: Place) {
     const SECRET: &str = "a secret of the user's";
     let store = place.open(EAGER).await;
     let session = store.session("s").await;
-    store.put_collection(session, "c", SECRET.into(), Duration::from_secs(3600)).await.unwrap();
-    store.register(session, None, vec![agent("a", SECRET)]).await.unwrap();
+    store.put_collection(session, "c", SECRET.into(), Duration::from_secs(3600), Durable::Now).await.unwrap();
+    store.register(session, None, vec![agent("a", SECRET)], Durable::Now).await.unwrap();
     store.put_blob(session, "b", SECRET.into()).await.unwrap();
     store.put_file(session, file("large", SECRET.repeat(1 << 20))).await.unwrap();
     let run = store.start(NewRun { message: SECRET.into(), ..new_run(session, "r") }).await;

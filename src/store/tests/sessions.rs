@@ -21,7 +21,7 @@ fn spend(id: &str, digest: &str) -> Option<(String, Spent)> {
 
 async fn sessions_belong_to_tenants_and_keys_are_not_reused(place: Place) {
     let store = place.open(&[]).await;
-    let other = store.open_session(&Tenant::new("other"), "s").await.unwrap();
+    let other = store.open_session(&Tenant::new("other"), "s", Durable::Now).await.unwrap();
     assert_eq!(store.find_session(&Tenant::default(), "s").await.unwrap(), None);
     let keys = join_all((0..8).map(|_| store.session("s"))).await;
     let session = keys[0];
@@ -43,15 +43,17 @@ async fn sessions_belong_to_tenants_and_keys_are_not_reused(place: Place) {
 async fn a_collection_is_spent_once(place: Place) {
     let store = place.open(&[]).await;
     let session = store.session("s").await;
-    store.put_collection(session, "old", "1".into(), HOUR).await.unwrap();
-    store.put_collection(session, "new", "2".into(), HOUR).await.unwrap();
+    store.put_collection(session, "old", "1".into(), HOUR, Durable::Now).await.unwrap();
+    store.put_collection(session, "new", "2".into(), HOUR, Durable::Now).await.unwrap();
     assert_eq!(store.collection_payload(session, "old").await.unwrap(), None);
     assert_eq!(store.collection_payload(session, "new").await.unwrap().unwrap(), "2");
-    let stale = store.register(session, spend("old", "x"), vec![agent("x", "")]).await;
+    let stale = store.register(session, spend("old", "x"), vec![agent("x", "")], Durable::Now).await;
     assert!(matches!(stale, Ok(Registered::CollectionGone)));
 
     let names = ["a", "b", "c", "d"];
-    let results = join_all(names.map(|name| store.register(session, spend("new", name), vec![agent(name, "1")]))).await;
+    let results =
+        join_all(names.map(|name| store.register(session, spend("new", name), vec![agent(name, "1")], Durable::Now)))
+            .await;
     let winner = store.collection(session).await.unwrap().unwrap().spent.unwrap().request_digest;
     for (name, result) in names.iter().zip(results) {
         match result.unwrap() {
@@ -60,14 +62,17 @@ async fn a_collection_is_spent_once(place: Place) {
             Registered::CollectionGone => panic!("the collection is there"),
         }
     }
-    store.register(session, None, vec![agent("Z", "2"), agent(&winner, "3")]).await.unwrap();
+    store.register(session, None, vec![agent("Z", "2"), agent(&winner, "3")], Durable::Now).await.unwrap();
     assert_eq!(store.agent(session, &winner).await.unwrap().unwrap(), "3");
     let expected = [("Z".into(), "about Z".into()), (winner.clone(), format!("about {winner}"))];
     assert_eq!(store.agents(session).await.unwrap(), expected);
 
-    store.put_collection(session, "brief", "4".into(), Duration::ZERO).await.unwrap();
+    store.put_collection(session, "brief", "4".into(), Duration::ZERO, Durable::Now).await.unwrap();
     assert!(store.collection(session).await.unwrap().is_none());
-    assert!(matches!(store.register(session, spend("brief", "x"), vec![]).await, Ok(Registered::CollectionGone)));
+    assert!(matches!(
+        store.register(session, spend("brief", "x"), vec![], Durable::Now).await,
+        Ok(Registered::CollectionGone)
+    ));
 }
 
 async fn files_are_chunked_and_never_replaced(place: Place) {
@@ -92,7 +97,7 @@ async fn files_are_chunked_and_never_replaced(place: Place) {
 async fn any_text_comes_back_as_it_was(place: Place) {
     const TEXT: &str = "a\0'\\x00 $1 报销";
     let store = place.open(&[]).await;
-    let session = store.open_session(&Tenant::new(TEXT), TEXT).await.unwrap();
+    let session = store.open_session(&Tenant::new(TEXT), TEXT, Durable::Now).await.unwrap();
     assert_eq!(store.find_session(&Tenant::new(TEXT), "a").await.unwrap(), None);
     let run = store.start(NewRun { message: TEXT.into(), ..new_run(session, TEXT) }).await;
     store.finish(&run, RunState::Completed, TEXT).await;
@@ -111,9 +116,9 @@ async fn caps_refuse_whole_calls(place: Place) {
     let names = |error: Error, setting: &str| assert!(matches!(&error, Error::Full(text) if text.contains(setting)));
     let (first, second) = (store.session("first").await, store.session("second").await);
 
-    store.put_collection(first, "c", "".into(), HOUR).await.unwrap();
+    store.put_collection(first, "c", "".into(), HOUR, Durable::Now).await.unwrap();
     let three = vec![agent("a", ""), agent("b", ""), agent("c", "")];
-    names(error_of(store.register(first, spend("c", "x"), three).await), "HANDOFF_MAX_SESSION_AGENTS");
+    names(error_of(store.register(first, spend("c", "x"), three, Durable::Now).await), "HANDOFF_MAX_SESSION_AGENTS");
     assert!(store.collection(first).await.unwrap().unwrap().spent.is_none());
     assert_eq!(store.agents(first).await.unwrap(), []);
 
@@ -127,7 +132,7 @@ async fn caps_refuse_whole_calls(place: Place) {
         tokio::join!(store.put_file(second, file("large", vec![0; 6000])), store.put_file(second, file("small", "1")));
     names(error_of(large), "HANDOFF_MAX_TENANT_BYTES");
     assert_eq!(store.files(second).await.unwrap(), [small.unwrap()]);
-    let neighbour = store.open_session(&Tenant::new("other"), "first").await.unwrap();
+    let neighbour = store.open_session(&Tenant::new("other"), "first", Durable::Now).await.unwrap();
     store.put_file(neighbour, file("a", vec![0; 6000])).await.unwrap();
 
     // A run that has begun may end, and then it counts.

@@ -8,6 +8,7 @@ use htmd::{
 use url::Url;
 
 use super::{Document, Section, charset, decode_as, markdown, text_of};
+use crate::types::one_line;
 
 const NOT_CONTENT: &str = "head, script, style, noscript, template, svg, iframe, img[src^='data:']";
 /// How far into a page its encoding is looked for.
@@ -87,7 +88,7 @@ fn without_padding(line: &str) -> String {
 
 fn title(page: &Readability) -> Option<String> {
     const MAX_CHARS: usize = 300;
-    let title = page.doc.select_single("head title").text().split_whitespace().collect::<Vec<_>>().join(" ");
+    let title = one_line(&page.doc.select_single("head title").text());
     (!title.is_empty()).then(|| crate::types::shorten(&title, MAX_CHARS))
 }
 

@@ -1,7 +1,7 @@
 //! Groups a document's text under its headings.
 
 use super::Section;
-use crate::types::shorten;
+use crate::types::{one_line, shorten};
 
 const MAX_HEADING_CHARS: usize = 120;
 
@@ -17,7 +17,7 @@ pub struct Outline {
 impl Outline {
     /// Starts a section, whose first line is the heading. Lower levels are further out.
     pub fn heading(&mut self, level: usize, title: &str) {
-        let title = title.split_whitespace().collect::<Vec<_>>().join(" ");
+        let title = one_line(title);
         if title.is_empty() {
             return;
         }

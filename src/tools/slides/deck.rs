@@ -1,5 +1,7 @@
 //! Reads a deck from the line-based Markdown that models are asked for.
 
+use crate::types::one_line;
+
 const MAX_TOPICS: usize = 100;
 const MAX_MARKDOWN_BYTES: usize = 256 << 10;
 const MAX_TITLE_CHARS: usize = 160;
@@ -56,7 +58,7 @@ impl Deck {
 }
 
 fn checked(what: &str, text: &str, max_chars: usize) -> Result<String, String> {
-    let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    let text = one_line(text);
     if text.chars().count() > max_chars {
         return Err(format!("{what} is over {max_chars} characters; shorten it"));
     }

@@ -6,7 +6,11 @@ use tonic::Code;
 use tonic_health::pb::{HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient};
 
 use super::*;
-use crate::support::{Model, model::Gate};
+use crate::support::{
+    Model,
+    model::Gate,
+    postgres::{Postgres, psql},
+};
 
 fn say(session: &str, message: &str) -> StartRun {
     StartRun { session_id: session.into(), ..start(agent("Say."), message) }
@@ -37,6 +41,42 @@ async fn pages_list_each_run_once_even_while_runs_are_added() {
     assert_eq!(pages, [("54".into(), 5), ("32".into(), 0), ("1".into(), 0)]);
     request.page_token = "not a token".into();
     assert_eq!(server.client().get_session(request).await.unwrap_err().code(), Code::InvalidArgument);
+}
+
+/// PostgreSQL plans a statement while the tables are small, and keeps the plan as they grow.
+#[tokio::test]
+async fn turns_of_a_long_session_read_few_of_its_runs_whatever_the_planner_believed() {
+    const PAST_RUNS: usize = 30_000;
+    let add_runs = |session: &str, count: usize| {
+        format!(
+            "INSERT INTO runs (session, id, request_digest, state, detached, attempt, started, journal_bytes,
+                message_bytes, turn_bytes, message, request)
+             SELECT {session}, int4send(n), '', 2, 0, 0, 0, 0, 100, 100, 'old', '' FROM generate_series(1, {count}) n"
+        )
+    };
+    let model = Model::start(|_| Reply::text("ok")).await;
+    for beliefs in ["SELECT 1".to_owned(), "VACUUM ANALYZE".to_owned(), add_runs("-n", 500) + "; ANALYZE"] {
+        let url = Postgres::shared().database();
+        let settings = [("HANDOFF_STORE", url.as_str()), ("HANDOFF_MAX_HISTORY", "1KiB")];
+        let mut server = Server::setup().model(&model).envs(settings).start().await;
+        psql(&url, "ALTER TABLE runs SET (autovacuum_enabled = off)");
+        psql(&url, &beliefs);
+        for turn in 0..20 {
+            if turn == 10 {
+                psql(&url, &add_runs("(SELECT key FROM sessions)", PAST_RUNS));
+            }
+            server.run(StartRun { run_id: format!("run-{turn}"), ..say("s", "go") }).await.output();
+        }
+        // A connection reports its counts when it ends.
+        server.kill();
+        let others =
+            "SELECT COUNT(*) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()";
+        eventually("the connections to end", async || psql(&url, others) == "0").await;
+        let read = "SELECT seq_tup_read + (SELECT SUM(idx_tup_read) FROM pg_stat_user_indexes WHERE relname = 'runs')
+            FROM pg_stat_user_tables WHERE relname = 'runs'";
+        let read: usize = psql(&url, read).parse().unwrap();
+        assert!((100..PAST_RUNS / 2).contains(&read), "{read} rows were read after {beliefs}");
+    }
 }
 
 #[tokio::test]

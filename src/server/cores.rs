@@ -1,0 +1,73 @@
+//! A thread for each core, which serves some of the connections and the runs that they start.
+//!
+//! A chunk of a reply passes through four tasks. In a shared pool each hop may wake another thread, which costs more
+//! than the work.
+
+use std::{io, sync::Arc, thread, time::Duration};
+
+use tokio::runtime::{Builder, Handle};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+/// How many more tasks than the idlest a core may have before its new runs go there. A run has about four.
+const TOLERATED_LEAD: usize = 64;
+
+#[derive(Clone)]
+pub struct Cores {
+    /// The shared pool, for background work and for calls that are not runs.
+    pub pool: Handle,
+    each: Arc<[Handle]>,
+}
+
+/// Ends the cores' tasks when it is dropped. Sockets and pipes that were opened on them work only until then.
+pub struct Threads {
+    stop: Option<DropGuard>,
+    threads: Vec<thread::JoinHandle<()>>,
+}
+
+impl Cores {
+    /// Leaves everything to the current runtime.
+    pub fn shared() -> Self {
+        Self { pool: Handle::current(), each: [Handle::current()].into() }
+    }
+
+    pub fn start() -> io::Result<(Self, Threads)> {
+        let (pool, stop) = (Handle::current(), CancellationToken::new());
+        let mut threads = Threads { stop: Some(stop.clone().drop_guard()), threads: Vec::new() };
+        let mut each = Vec::new();
+        for _ in 0..pool.metrics().num_workers() {
+            let (runtime, stop) = (Builder::new_current_thread().enable_all().build()?, stop.clone());
+            each.push(runtime.handle().clone());
+            threads.threads.push(thread::Builder::new().name("core".into()).spawn(move || {
+                runtime.block_on(stop.cancelled());
+                runtime.shutdown_timeout(Duration::from_secs(1));
+            })?);
+        }
+        Ok((Self { pool, each: each.into() }, threads))
+    }
+
+    pub fn each(&self) -> &[Handle] {
+        &self.each
+    }
+
+    /// The current core, unless another is much idler. That lets one busy connection use them all.
+    pub fn for_run(&self) -> Handle {
+        let here = Handle::current();
+        let idlest = self.each.iter().min_by_key(|core| tasks(core));
+        idlest.filter(|idlest| tasks(idlest) + TOLERATED_LEAD < tasks(&here)).map_or(here.clone(), Handle::clone)
+    }
+
+    pub fn tasks(&self) -> usize {
+        self.each.iter().chain([&self.pool]).map(tasks).sum()
+    }
+}
+
+fn tasks(runtime: &Handle) -> usize {
+    runtime.metrics().num_alive_tasks()
+}
+
+impl Drop for Threads {
+    fn drop(&mut self) {
+        drop(self.stop.take());
+        self.threads.drain(..).for_each(|thread| drop(thread.join()));
+    }
+}
