@@ -26,7 +26,7 @@ async fn main() {
 
 async fn measure(name: &str, setup: Setup, turns: usize) {
     let model = Model::start(|_| Reply::text("a".repeat(100))).await;
-    let mut server = setup.model(&model).env("HANDOFF_MAX_HISTORY", HISTORY).start().await;
+    let mut server = setup.model(&model).env("HANDOFF_MAX_HISTORY_BYTES", HISTORY).start().await;
     let client = server.client();
     let request = StartRun { session_id: "long".into(), ..start(agent("Answer."), &"q".repeat(100)) };
     let mut times = Vec::new();

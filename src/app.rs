@@ -87,7 +87,7 @@ impl Settings {
             delegation: delegation::Settings::read(&variables),
             run: run::Settings::read(&variables),
             sessions: session::Settings::read(&variables),
-            max_result_bytes: variables.bytes("HANDOFF_MAX_TOOL_RESULT", 64 << 10) as usize,
+            max_result_bytes: variables.bytes("HANDOFF_MAX_TOOL_RESULT_BYTES", 64 << 10) as usize,
         };
         let problems = variables.into_problems();
         if problems.is_empty() { Ok(settings) } else { Err(problems.join("\n")) }

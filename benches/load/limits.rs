@@ -62,8 +62,8 @@ fn cases() -> Vec<(&'static str, &'static str, Input)> {
     let empty_objects =
         format!(r#"{{"collection_id":"","handoff_to":"team","agents":[{}{{}}]}}"#, "{},".repeat(5_000_000));
     vec![
-        ("A message of 17 MiB", "HANDOFF_MAX_REQUEST", message(17 << 20)),
-        ("A message of 64 MiB", "HANDOFF_MAX_REQUEST", message(64 << 20)),
+        ("A message of 17 MiB", "HANDOFF_MAX_REQUEST_BYTES", message(17 << 20)),
+        ("A message of 64 MiB", "HANDOFF_MAX_REQUEST_BYTES", message(64 << 20)),
         ("33 blueprints", "HANDOFF_MAX_BLUEPRINTS", agents(33)),
         ("20,000 blueprints", "HANDOFF_MAX_BLUEPRINTS", agents(20_000)),
         ("257 nodes", "HANDOFF_MAX_NODES", Input::Create(vec![teams::parallel(256)])),
@@ -82,8 +82,8 @@ fn cases() -> Vec<(&'static str, &'static str, Input)> {
         ("An archive of 65 MiB", "HANDOFF_MAX_SKILL_ARCHIVE_BYTES", Input::Skill("heavy")),
         ("An archive that unpacks to 300 MiB", "HANDOFF_MAX_SKILL_BYTES", Input::Skill("dense")),
         ("An archive of 5,000 files", "HANDOFF_MAX_SKILL_FILES", Input::Skill("crowded")),
-        ("5,000,000 empty blueprints as JSON", "HANDOFF_MAX_REQUEST", Input::Json(empty_objects)),
-        ("1,000,000 empty nodes", "HANDOFF_MAX_REQUEST", Input::Create(vec![empty_nodes])),
+        ("5,000,000 empty blueprints as JSON", "HANDOFF_MAX_REQUEST_BYTES", Input::Json(empty_objects)),
+        ("1,000,000 empty nodes", "HANDOFF_MAX_REQUEST_BYTES", Input::Create(vec![empty_nodes])),
     ]
 }
 
@@ -149,7 +149,9 @@ pub async fn run() {
     println!("| Input | Refusal names | Time | Peak MiB |\n|---|---|--:|--:|");
     let mut failures = Vec::new();
     for (name, setting, input) in cases() {
-        let server = Server::start(&model, &[("HANDOFF_SKILL_HUB_URL", &hub), ("HANDOFF_RUN_TIMEOUT", "1s")]);
+        // The cap counts what the allocator reserves, which is 1 GiB at a time unless it is told otherwise.
+        let reserve = ("MIMALLOC_ARENA_RESERVE", "64MiB");
+        let server = Server::start(&model, &[("HANDOFF_SKILL_HUB_URL", &hub), ("HANDOFF_RUN_TIMEOUT", "1s"), reserve]);
         let cap = Rlimit { current: Some(MEMORY_CAP), maximum: None };
         prlimit(Pid::from_raw(server.process.0 as i32), Resource::Data, cap).unwrap();
         let started = Instant::now();

@@ -10,7 +10,7 @@ use crate::types::Variables;
 
 pub const IDLE_TIMEOUT: &str = "HANDOFF_MODEL_IDLE_TIMEOUT";
 pub const TIMEOUT: &str = "HANDOFF_MODEL_TIMEOUT";
-pub const MAX_REPLY: &str = "HANDOFF_MODEL_MAX_REPLY";
+pub const MAX_REPLY: &str = "HANDOFF_MAX_MODEL_REPLY_BYTES";
 
 const FURTHER: &str = "HANDOFF_ENDPOINTS_";
 const FIELDS: [&str; 6] = ["API_BASE", "API_KEY", "NAME", "MAX_CONCURRENCY", "MAX_TOKENS", "EXTRA_BODY"];

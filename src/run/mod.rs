@@ -41,7 +41,7 @@ impl Settings {
         Self {
             max_model_calls: variables.count(agent::budget::MAX_CALLS_SETTING, 100) as u32,
             timeout: variables.duration(agent::budget::TIMEOUT_SETTING, Duration::from_secs(30 * 60)),
-            max_history_bytes: variables.bytes("HANDOFF_MAX_HISTORY", 64 << 10) as usize,
+            max_history_bytes: variables.bytes("HANDOFF_MAX_HISTORY_BYTES", 64 << 10) as usize,
             require_approval: variables.list("HANDOFF_REQUIRE_APPROVAL"),
         }
     }

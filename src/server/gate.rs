@@ -162,7 +162,7 @@ pub fn too_late() -> Status {
 
 /// tonic refuses a long message as `OUT_OF_RANGE`, which here means expired events.
 fn too_large(status: &Status) -> Status {
-    Status::resource_exhausted(format!("{} (HANDOFF_MAX_REQUEST)", status.message()))
+    Status::resource_exhausted(format!("{} (HANDOFF_MAX_REQUEST_BYTES)", status.message()))
 }
 
 fn deadline(headers: &http::HeaderMap) -> Option<Instant> {

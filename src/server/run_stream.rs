@@ -114,10 +114,13 @@ impl Service {
         listener: &Listener,
     ) -> Result<(RunHead, Option<Arc<Live>>), Refusal> {
         let Order { session_id, may_be_known, target, task, mut start } = order;
+        // A full server refuses before it does any work, but a retry may need no place of its own.
+        let permit = (!may_be_known).then(|| self.sessions.admit_run(&tenant)).transpose()?;
         let scope = self.open_session(tenant, session_id, Durable::WithJournal).await?;
         if may_be_known && let Some(head) = self.sessions.known(scope.session, &start.run_id, &start.digest).await? {
             return Ok((head, None));
         }
+        let permit = permit.map_or_else(|| self.sessions.admit_run(&scope.tenant), Ok)?;
         let team = match target {
             Target::Coordinator => None,
             Target::Agent(name) => Some(self.delegation.agent(scope.session, &name).await?),
@@ -129,7 +132,7 @@ impl Service {
             team.blueprint.task = task.unwrap_or(team.blueprint.task);
             Arc::new(team)
         });
-        self.sessions.start(&scope, start, listener).await
+        self.sessions.start(&scope, start, listener, permit).await
     }
 }
 
@@ -158,7 +161,7 @@ fn read_input(message: proto::RunHandoffRequest) -> Result<Input, Refusal> {
 fn unreadable(status: Status) -> Refusal {
     match status.code() {
         Code::OutOfRange | Code::ResourceExhausted => {
-            RefusalKind::ResourceExhausted.because(format!("{} (HANDOFF_MAX_REQUEST)", status.message()))
+            RefusalKind::ResourceExhausted.because(format!("{} (HANDOFF_MAX_REQUEST_BYTES)", status.message()))
         }
         Code::Internal => RefusalKind::InvalidArgument.because(status.message()),
         _ => RefusalKind::Unavailable.because(format!("the request stream broke: {}", status.message())),

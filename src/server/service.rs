@@ -40,7 +40,7 @@ impl StreamSettings {
     pub fn read(variables: &Variables) -> Self {
         Self {
             heartbeat: variables.duration("HANDOFF_HEARTBEAT", Duration::from_secs(10)),
-            max_request_bytes: variables.bytes("HANDOFF_MAX_REQUEST", 16 << 20) as usize,
+            max_request_bytes: variables.bytes("HANDOFF_MAX_REQUEST_BYTES", 16 << 20) as usize,
         }
     }
 }

@@ -5,6 +5,7 @@ mod listener;
 mod live;
 mod quota;
 mod replica;
+mod takeover;
 
 use std::{
     collections::HashMap,
@@ -22,17 +23,17 @@ use crate::{
     agent::Scope,
     journal::History,
     run::{Executor, Request},
-    store::{self, Begun, Fence, Holder, NewFile, NewRun, RunHead, RunKey, SessionKey, Store},
+    store::{self, Begun, Holder, NewFile, NewRun, RunHead, RunKey, SessionKey, Store},
     telemetry::METRICS,
-    types::{FailureCode, Refusal, RefusalKind, RunState, Tenant, Variables},
+    types::{Refusal, RefusalKind, RunState, Tenant, Variables},
 };
 pub use listener::{Batch, Events, Following, Input, Listener, channel};
 pub use live::Live;
 use live::Notice;
 pub use quota::Permit;
 use quota::Quota;
+use takeover::Takeover;
 
-const MAX_ADOPTIONS: u32 = 3;
 const SESSION_LOCKS: usize = 512;
 
 pub struct Settings {
@@ -76,27 +77,6 @@ pub struct Start {
     pub detach: bool,
     pub request: Request,
     pub attachments: Vec<NewFile>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Takeover {
-    Resume,
-    Adopt,
-    Cancel,
-}
-
-/// Lets a claimed run go if its journal cannot be read or its caller leaves, since nobody else could take it.
-struct Unlaunched<'a> {
-    store: &'a Store,
-    fence: Option<Fence>,
-}
-
-impl Drop for Unlaunched<'_> {
-    fn drop(&mut self) {
-        if let Some(fence) = self.fence {
-            self.store.abandon(fence);
-        }
-    }
 }
 
 impl Sessions {
@@ -143,8 +123,8 @@ impl Sessions {
         scope: &Scope,
         start: Start,
         listener: &Listener,
+        permit: Permit,
     ) -> Result<(RunHead, Option<Arc<Live>>), Refusal> {
-        let permit = self.admit_run(&scope.tenant)?;
         let request = store::encode(&start.request)?;
         let mut has_cancelled = false;
         loop {
@@ -246,37 +226,8 @@ impl Sessions {
         self.closed.cancel();
     }
 
-    fn admit_run(&self, tenant: &Tenant) -> Result<Permit, Refusal> {
+    pub fn admit_run(&self, tenant: &Tenant) -> Result<Permit, Refusal> {
         if self.draining.is_cancelled() { Err(shutting_down()) } else { self.runs.take(tenant) }
-    }
-
-    /// Makes this process the run's holder, and gives it the notices. `None` if another was quicker.
-    async fn take_over(
-        self: &Arc<Self>,
-        head: &RunHead,
-        reason: Takeover,
-        notices: Vec<Notice>,
-    ) -> Result<Option<Arc<Live>>, Refusal> {
-        let _exclusive = self.lock(head.session).await;
-        let tell_all = |live: &Live| notices.into_iter().for_each(|notice| _ = live.tell(notice, false));
-        if let Some(live) = self.live(head.key) {
-            tell_all(&live);
-            return Ok(Some(live));
-        }
-        let permit = (reason != Takeover::Cancel).then(|| self.admit_run(&head.tenant)).transpose()?;
-        let Some(claimed) = self.store().claim(head.key, head.epoch, reason == Takeover::Adopt).await? else {
-            return Ok(None);
-        };
-        let fence = Fence { run: head.key, epoch: claimed.head.epoch };
-        let mut unlaunched = Unlaunched { store: self.store(), fence: Some(fence) };
-        let (history, work) = match History::load(self.store(), fence).await {
-            Err(store::Error::Unusable(cause)) => (History::default(), Err(FailureCode::Internal.because(cause))),
-            history => (history?, recover(&claimed, reason)),
-        };
-        unlaunched.fence = None;
-        let live = Live::new(claimed.head, history);
-        tell_all(&live);
-        Ok(Some(self.launch(live, work, permit)))
     }
 
     fn launch(self: &Arc<Self>, live: Live, work: driver::Work, permit: Option<Permit>) -> Arc<Live> {
@@ -306,16 +257,6 @@ impl Sessions {
 
     async fn lock(&self, session: SessionKey) -> tokio::sync::MutexGuard<'_, ()> {
         self.locks[self.lock_hasher.hash_one(session) as usize % SESSION_LOCKS].lock().await
-    }
-}
-
-fn recover(claimed: &store::Claimed, reason: Takeover) -> driver::Work {
-    match reason {
-        Takeover::Cancel => Err(driver::cancelled()),
-        _ if claimed.head.expired => Err(FailureCode::ResourceUnavailable.because("the run's journal has expired")),
-        Takeover::Adopt if claimed.adoptions > MAX_ADOPTIONS => Err(FailureCode::Internal
-            .because(format!("the run lost its server {MAX_ADOPTIONS} more times without finishing a step"))),
-        _ => store::decode(&claimed.request).map_err(|error| FailureCode::Internal.because(error.to_string())),
     }
 }
 

@@ -48,7 +48,7 @@ pub fn tool(variables: &Variables) -> Arc<dyn Tool> {
         spec: ToolSpec::new("web_fetch", description, parameters),
         fetcher: Fetcher::read(variables),
         limits: Limits {
-            max_bytes: variables.bytes("HANDOFF_FETCH_MAX_SIZE", 10 << 20) as usize,
+            max_bytes: variables.bytes("HANDOFF_MAX_FETCH_BYTES", 10 << 20) as usize,
             timeout: variables.duration("HANDOFF_FETCH_TIMEOUT", Duration::from_secs(30)),
         },
         documents: document::Settings::read(variables),
@@ -111,7 +111,7 @@ impl WebFetch {
             Kind::Html => Format::WebPage { url: url.to_string(), content_type: content_type.clone(), markdown },
             Kind::Pdf if *truncated => {
                 let limit = bytesize::ByteSize(self.limits.max_bytes as u64);
-                return Err(ToolError::new(format!("the PDF is larger than {limit} (HANDOFF_FETCH_MAX_SIZE)")));
+                return Err(ToolError::new(format!("the PDF is larger than {limit} (HANDOFF_MAX_FETCH_BYTES)")));
             }
             Kind::Pdf => Format::Pdf,
             Kind::Text => {

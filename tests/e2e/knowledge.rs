@@ -96,7 +96,7 @@ async fn files_as_windows_saves_them_read_the_same() {
 #[tokio::test]
 async fn a_bad_file_costs_only_itself() {
     let setup = setup()
-        .env("HANDOFF_KNOWLEDGE_MAX_FILE_SIZE", "10KiB")
+        .env("HANDOFF_MAX_KNOWLEDGE_FILE_BYTES", "10KiB")
         .file("docs/crash.pdf", pdf(&[RECURSES]))
         .file("docs/cut.docx", &WORD[..2000])
         .file("docs/cut.pdf", "%PDF-1.4 and no more")
@@ -120,7 +120,7 @@ async fn a_bad_file_costs_only_itself() {
         ("cut.pdf", "not a readable PDF"),
         ("empty.md", "no text"),
         ("gbk.txt", "save it as UTF-8"),
-        ("huge.txt", "HANDOFF_KNOWLEDGE_MAX_FILE_SIZE"),
+        ("huge.txt", "HANDOFF_MAX_KNOWLEDGE_FILE_BYTES"),
         ("loop", "links to a folder above"),
         ("partly.pdf", "1 of 2 pages"),
         ("scan.pdf", "OCR"),

@@ -202,7 +202,7 @@ async fn silence_ends_at_the_idle_deadline() {
 #[tokio::test]
 async fn a_reply_past_its_total_deadline_or_size_is_not_asked_for_again() {
     let model = Model::start(|_| Reply::chunks(vec!["0123456789"; 200]).and_hang()).await;
-    for (limit, value) in [("HANDOFF_MODEL_TIMEOUT", "200ms"), ("HANDOFF_MODEL_MAX_REPLY", "1KiB")] {
+    for (limit, value) in [("HANDOFF_MODEL_TIMEOUT", "200ms"), ("HANDOFF_MAX_MODEL_REPLY_BYTES", "1KiB")] {
         let events = Server::setup().model(&model).env(limit, value).start().await.run(hello()).await;
         assert!(events.error().message.contains(limit), "{:?}", events.error());
         assert_eq!(events.usage().model_calls, 1);

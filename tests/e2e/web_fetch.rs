@@ -155,12 +155,12 @@ async fn every_hop_is_checked_and_no_proxy_is_used() {
 
 #[tokio::test]
 async fn size_and_redirects_are_bounded() {
-    let setup = Server::setup().env("HANDOFF_FETCH_ALLOW", "127.0.0.0/30").env("HANDOFF_FETCH_MAX_SIZE", "2KiB");
+    let setup = Server::setup().env("HANDOFF_FETCH_ALLOW", "127.0.0.0/30").env("HANDOFF_MAX_FETCH_BYTES", "2KiB");
     let (site, probe) = (Site::start().await, Probe::start(setup).await);
     let packed = fetch(&probe, site.url("/packed")).await;
     assert_eq!((&packed["content"], &packed["truncated"]), (&json!("a".repeat(2048)), &json!(true)));
     for (path, cause) in [
-        ("/handbook", "HANDOFF_FETCH_MAX_SIZE"),
+        ("/handbook", "HANDOFF_MAX_FETCH_BYTES"),
         ("/loop", "more than 5 redirects"),
         ("/gone", "404"),
         ("/image", "image/png"),

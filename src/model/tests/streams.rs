@@ -293,7 +293,7 @@ async fn a_failure_inside_a_success_never_looks_like_an_answer() {
         (done.to_owned(), Kind::Passing, "ended before"),
         (finish("content_filter"), Kind::Lasting, "content_filter"),
         (finish("insufficient_system_resource"), Kind::Passing, "insufficient"),
-        (complete(vec![json!({"reasoning": "x".repeat(100)}); 50]), Kind::Lasting, "HANDOFF_MODEL_MAX_REPLY"),
+        (complete(vec![json!({"reasoning": "x".repeat(100)}); 50]), Kind::Lasting, "HANDOFF_MAX_MODEL_REPLY_BYTES"),
     ] {
         let fault = outcome(&body).await.0.expect_err(&body);
         assert!(fault.kind == kind && fault.words.contains(words), "{body}: {fault:?}");
@@ -305,6 +305,6 @@ async fn a_failure_inside_a_success_never_looks_like_an_answer() {
 async fn an_endless_line_is_refused() {
     for start in ["data: ", "{"] {
         let fault = read(start.to_owned() + &"x".repeat(2 << 20), 1 << 16).await.0.unwrap_err();
-        assert!(fault.words.contains("HANDOFF_MODEL_MAX_REPLY"), "{fault:?}");
+        assert!(fault.words.contains("HANDOFF_MAX_MODEL_REPLY_BYTES"), "{fault:?}");
     }
 }

@@ -5,9 +5,7 @@
 
 mod hints;
 mod postgres;
-mod presence;
 mod sqlite;
-mod sqlite_file;
 mod value;
 
 use std::{any::Any, sync::Arc, time::Duration};
@@ -143,7 +141,7 @@ impl Database {
     }
 
     /// What knows whether the other users of a SQLite file are alive.
-    pub fn presence(&self) -> Option<Arc<presence::Presence>> {
+    pub fn presence(&self) -> Option<Arc<sqlite::Presence>> {
         match self {
             Self::Sqlite(database) => database.presence.clone(),
             Self::Postgres(_) => None,

@@ -39,7 +39,7 @@ impl Settings {
         Self {
             index_dir: variables.text("HANDOFF_KNOWLEDGE_INDEX_DIR").map_or_else(default_dir, PathBuf::from),
             refresh: variables.duration("HANDOFF_KNOWLEDGE_REFRESH", Duration::from_secs(10)),
-            max_file_bytes: variables.bytes("HANDOFF_KNOWLEDGE_MAX_FILE_SIZE", 64 << 20),
+            max_file_bytes: variables.bytes("HANDOFF_MAX_KNOWLEDGE_FILE_BYTES", 64 << 20),
             documents: document::Settings::read(variables),
         }
     }

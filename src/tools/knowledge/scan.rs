@@ -135,7 +135,7 @@ fn survey(root: &Path, index: &Index, max_bytes: u64) -> Result<Survey, String> 
         };
         if metadata.len() > max_bytes {
             let limit = bytesize::ByteSize(max_bytes);
-            survey.notes.push((path, format!("skipped: it is over {limit} (HANDOFF_KNOWLEDGE_MAX_FILE_SIZE)")));
+            survey.notes.push((path, format!("skipped: it is over {limit} (HANDOFF_MAX_KNOWLEDGE_FILE_BYTES)")));
             continue;
         }
         let stamp = stamp(&metadata);

@@ -79,11 +79,11 @@ async fn a_flood_of_problems_still_fits_a_status() {
 #[tokio::test]
 async fn past_a_limit_the_refusal_names_its_setting() {
     let model = Model::start(|_| Reply::hang()).await;
-    let limits = [("HANDOFF_MAX_RUNS", "1"), ("HANDOFF_MAX_REQUEST", "100KB"), ("HANDOFF_MAX_TOOLS", "2")];
+    let limits = [("HANDOFF_MAX_RUNS", "1"), ("HANDOFF_MAX_REQUEST_BYTES", "100KB"), ("HANDOFF_MAX_TOOLS", "2")];
     let server = with_skill(&model).envs(limits).start().await;
     let client = &mut server.client();
     let refusal = async |request: StartRun| server.run(request).await.refusal().message().to_owned();
-    assert!(refusal(ask(&"x".repeat(200_000))).await.contains("HANDOFF_MAX_REQUEST"));
+    assert!(refusal(ask(&"x".repeat(200_000))).await.contains("HANDOFF_MAX_REQUEST_BYTES"));
     assert!(refusal(start(binding(&["a:1", "a:2", "a:3"]), "go")).await.contains("too many refs"));
     assert!(refusal(start(binding(&[SKILL]), "go")).await.contains("HANDOFF_MAX_TOOLS"));
     assert!(
@@ -98,13 +98,23 @@ async fn past_a_limit_the_refusal_names_its_setting() {
 
     let first = server.open(ask("one")).await;
     model.wait_for(1).await;
-    let second = server.run(ask("two")).await;
+    let second = server.run(StartRun { session_id: "surplus".into(), ..ask("two") }).await;
     assert_eq!(second.refusal().code(), Code::ResourceExhausted);
     assert!(second.refusal().message().contains("HANDOFF_MAX_RUNS"));
+    assert_eq!(session(client, "surplus").await.unwrap_err().code(), Code::NotFound);
     first.send(Cancel {});
     first.finish().await;
     let _third = server.open(ask("three")).await;
     assert!(model.wait_for(2).await.mentions("three"));
+}
+
+#[tokio::test]
+async fn a_skill_that_the_store_has_no_room_for_is_no_fault_of_the_blueprint() {
+    let model = Model::script([]).await;
+    let server = with_skill(&model).env("HANDOFF_MAX_TENANT_BYTES", "300").start().await;
+    let refused = server.run(start(binding(&[SKILL]), "go")).await;
+    assert_eq!(refused.refusal().code(), Code::ResourceExhausted);
+    assert!(refused.refusal().message().contains("HANDOFF_MAX_TENANT_BYTES"));
 }
 
 #[tokio::test]

@@ -44,6 +44,30 @@ async fn every_listener_gets_exactly_what_follows_its_sequence() {
 }
 
 #[tokio::test]
+async fn a_stream_in_the_middle_of_a_reply_still_takes_input() {
+    let gates: [Gate; 3] = Default::default();
+    let reply = gates.iter().fold(Reply::text("0"), |reply, gate| reply.wait(gate).and_text("+"));
+    let model = Model::script([reply.and_hang()]).await;
+    let server = Server::with_model(&model).await;
+    let mut run = server.open(named("s", start(agent("Say."), "go"))).await;
+    for gate in &gates[..2] {
+        run.until(is_delta).await;
+        gate.open();
+    }
+    run.until(is_delta).await;
+    run.answer("no such call", json!(1));
+    let refused = run.finish().await;
+    assert_eq!((refused.text().as_str(), refused.refusal().code()), ("0++", Code::InvalidArgument));
+
+    let mut resumed = server.open(refused.resume()).await;
+    gates[2].open();
+    resumed.until(is_delta).await;
+    resumed.send(Cancel {});
+    let resumed = resumed.finish().await;
+    assert_eq!((resumed.text().as_str(), resumed.state()), ("+", RunState::Cancelled));
+}
+
+#[tokio::test]
 async fn a_run_goes_on_through_a_short_absence() {
     let (model, gate) = gated_model().await;
     let server = Server::setup().model(&model).env(GRACE, "1h").start().await;

@@ -57,7 +57,7 @@ async fn turns_of_a_long_session_read_few_of_its_runs_whatever_the_planner_belie
     let model = Model::start(|_| Reply::text("ok")).await;
     for beliefs in ["SELECT 1".to_owned(), "VACUUM ANALYZE".to_owned(), add_runs("-n", 500) + "; ANALYZE"] {
         let url = Postgres::shared().database();
-        let settings = [("HANDOFF_STORE", url.as_str()), ("HANDOFF_MAX_HISTORY", "1KiB")];
+        let settings = [("HANDOFF_STORE", url.as_str()), ("HANDOFF_MAX_HISTORY_BYTES", "1KiB")];
         let mut server = Server::setup().model(&model).envs(settings).start().await;
         psql(&url, "ALTER TABLE runs SET (autovacuum_enabled = off)");
         psql(&url, &beliefs);

@@ -49,7 +49,7 @@ async fn responses_are_compressed_only_if_the_request_was() {
 
 #[tokio::test]
 async fn a_message_past_the_limit_is_resource_exhausted() {
-    let server = Server::setup().env("HANDOFF_MAX_REQUEST", "10KB").start().await;
+    let server = Server::setup().env("HANDOFF_MAX_REQUEST_BYTES", "10KB").start().await;
     let request = CallToolRequest { arguments_json: " ".repeat(1 << 20), ..Default::default() };
     for mut client in [server.client(), server.client().send_compressed(Gzip)] {
         assert_eq!(client.call_tool(request.clone()).await.unwrap_err().code(), Code::ResourceExhausted);

@@ -63,7 +63,7 @@ async fn a_history_replaces_the_stored_conversation_for_one_run() {
 #[tokio::test]
 async fn prompts_take_the_newest_whole_turns_that_fit() {
     let model = Model::start(|_| Reply::text("a".repeat(30))).await;
-    let server = Server::setup().model(&model).env("HANDOFF_MAX_HISTORY", "100").start().await;
+    let server = Server::setup().model(&model).env("HANDOFF_MAX_HISTORY_BYTES", "100").start().await;
     for turn in 0..5 {
         server.run(in_session(&format!("question {turn}"))).await;
     }

@@ -1,19 +1,16 @@
-//! SQLite: one thread owns the connection, and whatever writes are waiting share a transaction and its sync.
+//! The thread that owns the connection. Whatever writes are waiting share a transaction and its sync.
 
-use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use futures::FutureExt;
-use parking_lot::Mutex;
-use rusqlite::{CachedStatement, ErrorCode, types::ValueRef};
-use tokio::{
-    sync::{mpsc, oneshot},
-    time::{Instant, timeout, timeout_at},
+use tokio::{sync::mpsc, time::Instant};
+
+use super::{Connection, Job, Request};
+use crate::store::{
+    Error, Result,
+    sql::{Access, Answer, Row, Sql, Work, too_slow},
 };
 
-use super::{Access, Answer, Param, Row, Sql, Work, closed, presence::Presence, sqlite_file, too_slow, value::Value};
-use crate::store::{Error, Result};
-
-const QUEUE: usize = 4096;
 const MAX_BATCH: usize = 512;
 /// A transaction takes no more work after this long, so that large writes do not hold up small ones' answers.
 const MAX_BATCH_TIME: Duration = Duration::from_millis(50);
@@ -21,151 +18,7 @@ const MAX_BATCH_TIME: Duration = Duration::from_millis(50);
 const SHORT_BUSY_WAIT: Duration = Duration::from_millis(100);
 const PAGES_PER_COMPACTION: i64 = 1024;
 
-impl From<rusqlite::Error> for Error {
-    fn from(error: rusqlite::Error) -> Self {
-        match error.sqlite_error_code() {
-            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => Self::corrupt(error),
-            _ => Self::Unavailable(error.to_string()),
-        }
-    }
-}
-
-/// Only one thread uses it. The lock is there because work must be `Send` for PostgreSQL's sake.
-pub struct Connection(Mutex<State>);
-
-struct State {
-    connection: rusqlite::Connection,
-    /// Statements in SQLite's spelling, by the address and length of their source.
-    translated: HashMap<(usize, usize), String>,
-}
-
-impl State {
-    fn bind(&mut self, source: &'static str, params: &[Param<'_>]) -> Result<CachedStatement<'_>> {
-        let text = self.translated.entry((source.as_ptr().addr(), source.len()));
-        let text = text.or_insert_with(|| source.trim_end_matches("FOR UPDATE").replace('$', "?"));
-        let mut statement = self.connection.prepare_cached(text)?;
-        for (index, param) in params.iter().enumerate() {
-            let value = match *param {
-                Param::Int(value) => value.map_or(ValueRef::Null, ValueRef::Integer),
-                Param::Text(text) => ValueRef::Text(text.as_bytes()),
-                Param::Bytes(bytes) => ValueRef::Blob(bytes),
-            };
-            statement.raw_bind_parameter(index + 1, value)?;
-        }
-        Ok(statement)
-    }
-}
-
-impl Connection {
-    pub(super) fn new(connection: rusqlite::Connection) -> Arc<Self> {
-        connection.set_prepared_statement_cache_capacity(128);
-        Arc::new(Self(Mutex::new(State { connection, translated: HashMap::new() })))
-    }
-
-    pub(super) fn execute(&self, statement: &'static str, params: &[Param<'_>]) -> Result<usize> {
-        Ok(self.0.lock().bind(statement, params)?.raw_execute()?)
-    }
-
-    pub(super) fn all(&self, statement: &'static str, params: &[Param<'_>]) -> Result<Vec<Row>> {
-        let mut state = self.0.lock();
-        let mut statement = state.bind(statement, params)?;
-        let width = statement.column_count();
-        let rows = statement.raw_query().mapped(|row| {
-            let values = (0..width).map(|column| {
-                Ok(match row.get_ref(column)? {
-                    ValueRef::Integer(value) => Value::Int(value),
-                    ValueRef::Text(bytes) | ValueRef::Blob(bytes) => Value::Bytes(bytes.to_vec()),
-                    ValueRef::Null | ValueRef::Real(_) => Value::Null,
-                })
-            });
-            values.collect::<rusqlite::Result<_>>().map(Row::new)
-        });
-        Ok(rows.collect::<rusqlite::Result<_>>()?)
-    }
-
-    pub(super) fn script(&self, script: &str) -> Result<()> {
-        Ok(self.with(|connection| connection.execute_batch(script))?)
-    }
-
-    pub(super) fn with<T>(&self, action: impl FnOnce(&rusqlite::Connection) -> T) -> T {
-        action(&self.0.lock().connection)
-    }
-
-    fn command(&self, statement: &'static str) -> Result<()> {
-        self.execute(statement, &[]).map(drop)
-    }
-}
-
-struct Job {
-    access: Access,
-    work: Work,
-    deadline: Instant,
-    reply: oneshot::Sender<Answer>,
-}
-
-enum Request {
-    Job(Job),
-    /// Answers whether there is more to do.
-    Compact(oneshot::Sender<Result<bool>>),
-    /// The sender is dropped once the file is closed.
-    Close(oneshot::Sender<()>),
-}
-
-pub struct Database {
-    requests: mpsc::Sender<Request>,
-    timeout: Duration,
-    pub(super) presence: Option<Arc<Presence>>,
-}
-
-impl Database {
-    /// Opens a file or, with no path, a database in memory.
-    pub(super) async fn open(path: Option<PathBuf>, timeout: Duration, process: i64) -> Result<Self> {
-        let (requests, queue) = mpsc::channel(QUEUE);
-        let (report, opened) = oneshot::channel();
-        // Half, so that the caller hears that the database is locked and not merely that it is slow.
-        let busy_wait = (timeout / 2).min(Duration::from_secs(3600));
-        let serve = move || match sqlite_file::open(path.as_deref(), busy_wait, process) {
-            Ok((connection, presence)) => {
-                let _ = report.send(Ok(presence.map(Arc::new)));
-                Worker { connection, busy_wait, impatient: false, syncing: true, corruption: None }.serve(queue);
-            }
-            Err(error) => drop(report.send(Err(error))),
-        };
-        let thread = std::thread::Builder::new().name("store".into()).spawn(serve);
-        thread.map_err(|error| Error::Unavailable(format!("its thread did not start: {error}")))?;
-        Ok(Self { requests, timeout, presence: opened.await.map_err(|_| closed())?? })
-    }
-
-    pub(super) async fn run(&self, access: Access, deadline: Instant, work: Work) -> Answer {
-        let (reply, answer) = oneshot::channel();
-        let request = Request::Job(Job { access, work, deadline, reply });
-        timeout_at(deadline, self.ask(request, answer)).await.map_err(|_| too_slow())??
-    }
-
-    pub(super) async fn compact(&self) -> Result<()> {
-        loop {
-            let (reply, more) = oneshot::channel();
-            if !self.ask(Request::Compact(reply), more).await?? {
-                return Ok(());
-            }
-        }
-    }
-
-    pub(super) async fn close(&self) {
-        let (reply, done) = oneshot::channel();
-        let _ = timeout(self.timeout, self.ask(Request::Close(reply), done)).await;
-        if let Some(presence) = &self.presence {
-            presence.leave();
-        }
-    }
-
-    async fn ask<T>(&self, request: Request, answer: oneshot::Receiver<T>) -> Result<T> {
-        self.requests.send(request).await.map_err(|_| closed())?;
-        answer.await.map_err(|_| closed())
-    }
-}
-
-struct Worker {
+pub struct Worker {
     connection: Arc<Connection>,
     busy_wait: Duration,
     impatient: bool,
@@ -175,7 +28,11 @@ struct Worker {
 }
 
 impl Worker {
-    fn serve(mut self, mut queue: mpsc::Receiver<Request>) {
+    pub fn new(connection: Arc<Connection>, busy_wait: Duration) -> Self {
+        Self { connection, busy_wait, impatient: false, syncing: true, corruption: None }
+    }
+
+    pub fn serve(mut self, mut queue: mpsc::Receiver<Request>) {
         let (mut requests, mut reads, mut writes) = (Vec::new(), Vec::new(), Vec::new());
         let mut closing = None;
         while closing.is_none() && queue.blocking_recv_many(&mut requests, MAX_BATCH) > 0 {

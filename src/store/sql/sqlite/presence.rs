@@ -7,7 +7,7 @@ use std::{
     path::PathBuf,
 };
 
-use super::sqlite_file::create_private_folder;
+use super::file::create_private_folder;
 
 pub struct Presence {
     folder: PathBuf,

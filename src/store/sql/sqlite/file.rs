@@ -11,8 +11,11 @@ use std::{
 use futures::FutureExt;
 use rusqlite::{ErrorCode, OpenFlags, config::DbConfig};
 
-use super::{Row, Sql, presence::Presence, sqlite::Connection};
-use crate::store::{Error, Result, schema};
+use super::{Connection, Presence};
+use crate::store::{
+    Error, Result, schema,
+    sql::{Row, Sql},
+};
 
 /// Checking every page of a larger file would slow each start. Its damage is found when it is read.
 const MAX_CHECKED_BYTES: u64 = 4 << 20;
