@@ -102,13 +102,13 @@ pub async fn growth(count: usize) {
 
 async fn in_steps(server: &Server, what: &str, count: usize, steps: usize, work: impl AsyncFn(usize)) {
     let (process, step) = (server.process, count / steps);
-    println!("| {what} | Resident MiB | CPU ms each | A second |\n|--:|--:|--:|--:|");
-    println!("| 0 | {:.1} | | |", process.resident_mib());
+    println!("| {what} | Resident MiB | Of which data | CPU ms each | A second |\n|--:|--:|--:|--:|--:|");
+    println!("| 0 | {:.1} | {:.1} | | |", process.resident_mib(), process.data_mib());
     for done in (step..=count).step_by(step) {
         let (cpu, started) = (process.cpu(), Instant::now());
         each(done - step..done, AT_ONCE, &work).await;
         let rate = step as f64 / started.elapsed().as_secs_f64();
         let cpu_ms = (process.cpu() - cpu).as_secs_f64() * 1e3 / step as f64;
-        println!("| {done} | {:.1} | {cpu_ms:.2} | {rate:.0} |", process.resident_mib());
+        println!("| {done} | {:.1} | {:.1} | {cpu_ms:.2} | {rate:.0} |", process.resident_mib(), process.data_mib());
     }
 }

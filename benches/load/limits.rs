@@ -149,9 +149,7 @@ pub async fn run() {
     println!("| Input | Refusal names | Time | Peak MiB |\n|---|---|--:|--:|");
     let mut failures = Vec::new();
     for (name, setting, input) in cases() {
-        // The cap counts what the allocator reserves, which is 1 GiB at a time unless it is told otherwise.
-        let reserve = ("MIMALLOC_ARENA_RESERVE", "64MiB");
-        let server = Server::start(&model, &[("HANDOFF_SKILL_HUB_URL", &hub), ("HANDOFF_RUN_TIMEOUT", "1s"), reserve]);
+        let server = Server::start(&model, &[("HANDOFF_SKILL_HUB_URL", &hub), ("HANDOFF_RUN_TIMEOUT", "1s")]);
         let cap = Rlimit { current: Some(MEMORY_CAP), maximum: None };
         prlimit(Pid::from_raw(server.process.0 as i32), Resource::Data, cap).unwrap();
         let started = Instant::now();

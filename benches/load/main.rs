@@ -26,6 +26,8 @@ use std::{path::PathBuf, time::Duration};
 use clap::{Parser, Subcommand};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
+const SESSIONS: usize = 100_000;
+
 #[derive(Parser)]
 #[command(bin_name = "benches/run")]
 struct Arguments {
@@ -56,8 +58,11 @@ enum Command {
         #[arg(long, default_value_t = 200)]
         runs: usize,
     },
-    /// Memory over 100,000 sessions.
-    Growth,
+    /// Memory over many sessions.
+    Growth {
+        #[arg(long, default_value_t = SESSIONS)]
+        sessions: usize,
+    },
     /// Mixed teams, unruly clients and a faulty model. Fails on a wrong output or a leak.
     Soak {
         #[arg(long, default_value = "20m", value_parser = humantime::parse_duration)]
@@ -81,7 +86,14 @@ async fn main() {
     let Arguments { command, quick, .. } = Arguments::parse();
     let all = || {
         let (compare, latency) = (Command::Compare(compare::Options::default()), Command::Latency { runs: 200 });
-        vec![compare, Command::Startup, Command::Held, Command::Suspended, latency, Command::Growth]
+        vec![
+            compare,
+            Command::Startup,
+            Command::Held,
+            Command::Suspended,
+            latency,
+            Command::Growth { sessions: SESSIONS },
+        ]
     };
     let scaled = |count: usize| if quick { count / 10 } else { count };
     for command in command.map_or_else(all, |command| vec![command]) {
@@ -91,7 +103,7 @@ async fn main() {
             Command::Held => footprint::held(scaled(10_000)).await,
             Command::Suspended => footprint::suspended(scaled(20_000)).await,
             Command::Latency { runs } => latency::run(runs, scaled(30)).await,
-            Command::Growth => footprint::growth(scaled(100_000)).await,
+            Command::Growth { sessions } => footprint::growth(scaled(sessions)).await,
             Command::Soak { time } => soak::run(if quick { time / 20 } else { time }).await,
             Command::Overload => overload::run(scaled(10_000)).await,
             Command::Scaling => scaling::run().await,

@@ -46,6 +46,11 @@ impl Process {
         self.mib("status", "VmRSS:")
     }
 
+    /// Without the program's own pages, which the kernel drops and reloads as it likes.
+    pub fn data_mib(self) -> f64 {
+        self.mib("status", "RssAnon:")
+    }
+
     pub fn peak_mib(self) -> f64 {
         self.mib("status", "VmHWM:")
     }
