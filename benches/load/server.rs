@@ -3,7 +3,6 @@
 use std::{
     fs,
     io::{BufRead, BufReader},
-    net::SocketAddr,
     process::{Child, Command, Stdio},
     time::{Duration, Instant},
 };
@@ -26,17 +25,10 @@ pub struct Server {
     /// From its launch to its ready line.
     pub startup: Duration,
     address: String,
-    metrics: SocketAddr,
     child: Child,
     folder: TempDir,
     /// Stands in for every cloud host, and refuses connections.
     _closed: TcpSocket,
-}
-
-fn bound_socket() -> TcpSocket {
-    let socket = TcpSocket::new_v4().unwrap();
-    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
-    socket
 }
 
 impl Server {
@@ -51,7 +43,8 @@ impl Server {
             );
             fs::write(skill.join("SKILL.md"), manifest).unwrap();
         }
-        let (closed, metrics) = (bound_socket(), bound_socket().local_addr().unwrap());
+        let closed = TcpSocket::new_v4().unwrap();
+        closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
         let nowhere = format!("http://{}", closed.local_addr().unwrap());
         let mut command =
             Command::new(std::env::var_os("HANDOFF_BINARY").unwrap_or(env!("CARGO_BIN_EXE_handoff").into()));
@@ -64,7 +57,7 @@ impl Server {
             ("HANDOFF_SKILL_HUB_URL", &nowhere),
             ("HANDOFF_CLOUD_GATEWAY", &nowhere),
             ("HANDOFF_IAM_FILE", "no-iam-file"),
-            ("HANDOFF_METRICS_LISTEN", &metrics.to_string()),
+            ("HANDOFF_METRICS_LISTEN", "127.0.0.1:0"),
         ]);
         command.envs(variables.iter().copied()).stdin(Stdio::null()).stdout(Stdio::piped());
         command.stderr(fs::File::create(folder.path().join("log")).unwrap());
@@ -74,7 +67,7 @@ impl Server {
         let mut line = String::new();
         BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
         let (startup, process) = (launched.elapsed(), Process(child.id()));
-        let mut server = Self { process, startup, address: String::new(), metrics, child, folder, _closed: closed };
+        let mut server = Self { process, startup, address: String::new(), child, folder, _closed: closed };
         server.address = line.trim_end().strip_prefix("listening on ").expect("the server did not start").to_owned();
         server
     }
@@ -96,8 +89,18 @@ impl Server {
     }
 
     pub async fn gauge(&self, name: &str) -> usize {
+        let log = BufReader::new(fs::File::open(self.folder.path().join("log")).unwrap());
+        let line = log.lines().map(Result::unwrap).find(|line| line.contains("serving metrics")).unwrap();
+        let entry: serde_json::Value = serde_json::from_str(&line).unwrap();
         let client = reqwest::Client::builder().no_proxy().build().unwrap();
-        let page = client.get(format!("http://{}/metrics", self.metrics)).send().await.unwrap().text().await.unwrap();
+        let page = client
+            .get(format!("http://{}/metrics", entry["address"].as_str().unwrap()))
+            .send()
+            .await
+            .unwrap()
+            .text()
+            .await
+            .unwrap();
         let value = page.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok());
         value.unwrap_or_else(|| panic!("there is no gauge {name}"))
     }
