@@ -96,8 +96,10 @@ impl Turn {
         (0..self.chunks).map(|index| chunk_text(self.number, index)).collect()
     }
 
+    /// It chooses its own ids, as the client libraries do.
     pub fn start(&self) -> StartRun {
-        StartRun { message: self.message(), ..StartRun::default() }
+        let new_id = || uuid::Uuid::new_v4().to_string();
+        StartRun { session_id: new_id(), run_id: new_id(), message: self.message(), ..StartRun::default() }
     }
 
     /// Runs it, and panics unless every chunk arrived.

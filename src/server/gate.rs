@@ -23,6 +23,7 @@ use crate::{
     proto::delegation_service_server::{DelegationServiceServer, SERVICE_NAME},
     session::Sessions,
     telemetry::{self, METRICS},
+    types::{Refusal, RefusalKind},
 };
 
 pub const RUN_HANDOFF: &str = "RunHandoff";
@@ -77,7 +78,7 @@ impl Gate {
             }
         };
         match Status::from_header_map(response.headers()) {
-            Some(status) if status.code() == Code::OutOfRange => Err(too_large(&status)),
+            Some(status) if status.code() == Code::OutOfRange => Err(too_large(&status).into()),
             _ => Ok(response),
         }
     }
@@ -161,8 +162,8 @@ pub fn too_late() -> Status {
 }
 
 /// tonic refuses a long message as `OUT_OF_RANGE`, which here means expired events.
-fn too_large(status: &Status) -> Status {
-    Status::resource_exhausted(format!("{} (HANDOFF_MAX_REQUEST_BYTES)", status.message()))
+pub fn too_large(status: &Status) -> Refusal {
+    RefusalKind::ResourceExhausted.because(format!("{} (HANDOFF_MAX_REQUEST_BYTES)", status.message()))
 }
 
 fn deadline(headers: &http::HeaderMap) -> Option<Instant> {

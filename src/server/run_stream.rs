@@ -114,13 +114,16 @@ impl Service {
         listener: &Listener,
     ) -> Result<(RunHead, Option<Arc<Live>>), Refusal> {
         let Order { session_id, may_be_known, target, task, mut start } = order;
-        // A full server refuses before it does any work, but a retry may need no place of its own.
-        let permit = (!may_be_known).then(|| self.sessions.admit_run(&tenant)).transpose()?;
-        let scope = self.open_session(tenant, session_id, Durable::WithJournal).await?;
-        if may_be_known && let Some(head) = self.sessions.known(scope.session, &start.run_id, &start.digest).await? {
+        let permit = self.sessions.admit_run(&tenant);
+        // Starting would find a retried run too, but only after asking for a place and binding a team.
+        if may_be_known
+            && (permit.is_err() || !matches!(target, Target::Coordinator))
+            && let Some(head) = self.sessions.known(&tenant, &session_id, &start).await?
+        {
             return Ok((head, None));
         }
-        let permit = permit.map_or_else(|| self.sessions.admit_run(&scope.tenant), Ok)?;
+        let permit = permit?;
+        let scope = self.open_session(tenant, session_id, Durable::WithJournal).await?;
         let team = match target {
             Target::Coordinator => None,
             Target::Agent(name) => Some(self.delegation.agent(scope.session, &name).await?),
@@ -160,9 +163,7 @@ fn read_input(message: proto::RunHandoffRequest) -> Result<Input, Refusal> {
 
 fn unreadable(status: Status) -> Refusal {
     match status.code() {
-        Code::OutOfRange | Code::ResourceExhausted => {
-            RefusalKind::ResourceExhausted.because(format!("{} (HANDOFF_MAX_REQUEST_BYTES)", status.message()))
-        }
+        Code::OutOfRange | Code::ResourceExhausted => gate::too_large(&status),
         Code::Internal => RefusalKind::InvalidArgument.because(status.message()),
         _ => RefusalKind::Unavailable.because(format!("the request stream broke: {}", status.message())),
     }

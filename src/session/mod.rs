@@ -112,9 +112,10 @@ impl Sessions {
         self.streams.take(tenant)
     }
 
-    /// The run that a `start` with this id joins, if the session has one.
-    pub async fn known(&self, session: SessionKey, run_id: &str, digest: &str) -> Result<Option<RunHead>, Refusal> {
-        self.store().find_run(session, Some(run_id)).await?.map(|head| join(head, digest)).transpose()
+    /// The run that `start` joins, if there is one.
+    pub async fn known(&self, tenant: &Tenant, session_id: &str, start: &Start) -> Result<Option<RunHead>, Refusal> {
+        let Some(session) = self.store().find_session(tenant, session_id).await? else { return Ok(None) };
+        self.store().find_run(session, Some(&start.run_id)).await?.map(|head| join(head, &start.digest)).transpose()
     }
 
     /// Starts a run with `listener` in its audience, or joins an equal one. A suspended run is cancelled first.

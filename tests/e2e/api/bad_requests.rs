@@ -79,7 +79,7 @@ async fn a_flood_of_problems_still_fits_a_status() {
 #[tokio::test]
 async fn past_a_limit_the_refusal_names_its_setting() {
     let model = Model::start(|_| Reply::hang()).await;
-    let limits = [("HANDOFF_MAX_RUNS", "1"), ("HANDOFF_MAX_REQUEST_BYTES", "100KB"), ("HANDOFF_MAX_TOOLS", "2")];
+    let limits = [("HANDOFF_MAX_REQUEST_BYTES", "100KB"), ("HANDOFF_MAX_TOOLS", "2")];
     let server = with_skill(&model).envs(limits).start().await;
     let client = &mut server.client();
     let refusal = async |request: StartRun| server.run(request).await.refusal().message().to_owned();
@@ -95,16 +95,27 @@ async fn past_a_limit_the_refusal_names_its_setting() {
     assert!(
         create(client, "s", "", vec![agent("a"); 33]).await.unwrap_err().message().contains("HANDOFF_MAX_BLUEPRINTS")
     );
+}
 
-    let first = server.open(ask("one")).await;
+#[tokio::test]
+async fn a_full_server_keeps_nothing_of_a_surplus_start_and_lets_a_retry_join() {
+    let model = Model::start(|_| Reply::hang()).await;
+    let server = with_skill(&model).env("HANDOFF_MAX_RUNS", "1").start().await;
+    let admitted = StartRun { session_id: "admitted".into(), run_id: "r".into(), ..ask("one") };
+    let first = server.open(admitted.clone()).await;
     model.wait_for(1).await;
-    let second = server.run(StartRun { session_id: "surplus".into(), ..ask("two") }).await;
-    assert_eq!(second.refusal().code(), Code::ResourceExhausted);
-    assert!(second.refusal().message().contains("HANDOFF_MAX_RUNS"));
-    assert_eq!(session(client, "surplus").await.unwrap_err().code(), Code::NotFound);
-    first.send(Cancel {});
-    first.finish().await;
-    let _third = server.open(ask("three")).await;
+    for run_id in ["", "r"] {
+        let surplus = server.run(StartRun { session_id: "surplus".into(), run_id: run_id.into(), ..ask("two") }).await;
+        assert_eq!(surplus.refusal().code(), Code::ResourceExhausted);
+        assert!(surplus.refusal().message().contains("HANDOFF_MAX_RUNS"));
+        assert_eq!(session(&mut server.client(), "surplus").await.unwrap_err().code(), Code::NotFound);
+    }
+
+    let retry = server.open(admitted).await;
+    retry.send(Cancel {});
+    assert_eq!(retry.finish().await.state(), RunState::Cancelled);
+    assert_eq!(first.finish().await.state(), RunState::Cancelled);
+    let _next = server.open(ask("three")).await;
     assert!(model.wait_for(2).await.mentions("three"));
 }
 
