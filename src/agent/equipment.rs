@@ -10,7 +10,6 @@ use crate::{
     blueprint::{Blueprint, LlmNode},
     catalog::{Mounted, Unbindable},
     model::{Choice, Selection},
-    store,
     team::Binding,
     tools::{Tool, python},
     types::{Problem, Tenant},
@@ -54,11 +53,8 @@ impl Equipment {
     }
 }
 
-pub enum Unequipped {
-    /// With the node's bare field names.
-    Problems(Vec<Problem>),
-    Store(store::Error),
-}
+/// The problems have the node's bare field names.
+type Unequipped = Unbindable<Vec<Problem>>;
 
 /// Equips the nodes of one blueprint.
 pub struct Outfitter<'a> {
@@ -78,7 +74,7 @@ impl Outfitter<'_> {
             match services.catalog.mount(&binding.pins).await {
                 Ok(resources) => mounted = resources,
                 Err(Unbindable::Because(reason)) => problems.push(Problem::new("resources", reason)),
-                Err(Unbindable::Store(error)) => return Err(Unequipped::Store(error)),
+                Err(Unbindable::Store(error)) => return Err(Unbindable::Store(error)),
             }
         }
         for spec in &binding.python {
@@ -94,7 +90,7 @@ impl Outfitter<'_> {
             tools: mounted.tools,
         };
         if let Some(factory) = &services.leaf_factory {
-            leaf = factory.build(leaf).await.map_err(|reason| Unequipped::Problems(vec![Problem::new("", reason)]))?;
+            leaf = factory.build(leaf).await.map_err(|reason| Unbindable::Because(vec![Problem::new("", reason)]))?;
         }
         problems.extend(self.check_tools(&leaf.tools));
         let choice = Choice {
@@ -107,7 +103,7 @@ impl Outfitter<'_> {
                 Ok(Equipment { instruction: leaf.instruction, model, tools: leaf.tools, skills: mounted.skills })
             }
             selected => {
-                Err(Unequipped::Problems(problems.into_iter().chain(selected.err().into_iter().flatten()).collect()))
+                Err(Unbindable::Because(problems.into_iter().chain(selected.err().into_iter().flatten()).collect()))
             }
         }
     }

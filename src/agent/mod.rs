@@ -27,7 +27,7 @@ use crate::{
 };
 pub use activity::Activity;
 pub use budget::Budget;
-pub use equipment::{Equipment, Leaf, LeafFactory, Outfitter, Unequipped};
+pub use equipment::{Equipment, Leaf, LeafFactory, Outfitter};
 pub use output_schema::OutputSchema;
 pub use prompt::conversation;
 pub use routes::Routes;

@@ -65,11 +65,11 @@ pub struct Mounted {
     pub skills: Vec<(String, String)>,
 }
 
-/// Why a resource cannot be pinned or mounted.
+/// Why a resource, or all that a node names, cannot be bound.
 #[derive(Clone)]
-pub enum Unbindable {
-    /// The fault is the resource's.
-    Because(String),
+pub enum Unbindable<Reason = String> {
+    /// The fault is not the store's.
+    Because(Reason),
     Store(store::Error),
 }
 

@@ -6,7 +6,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::snapshots::Snapshot;
 use crate::{
-    agent::{Outfitter, Scope, Services, Unequipped},
+    agent::{Outfitter, Scope, Services},
     blueprint::{self, Blueprint, Compiled, Limits, LlmNode},
     catalog::{Pin, Resource, Unbindable},
     store,
@@ -114,8 +114,8 @@ impl Binder<'_> {
         let outfitter = Outfitter { services, tenant, blueprint, main_models: self.main_models, client_tools: 0 };
         match outfitter.equip(index, llm, &binding).await {
             Ok(_) => {}
-            Err(Unequipped::Problems(problems)) => found.problems.extend(problems),
-            Err(Unequipped::Store(error)) => return Err(error),
+            Err(Unbindable::Because(problems)) => found.problems.extend(problems),
+            Err(Unbindable::Store(error)) => return Err(error),
         }
         Ok((index, binding, found))
     }

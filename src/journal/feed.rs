@@ -10,7 +10,6 @@ const KEPT_EVENTS: usize = 128;
 pub struct Feed {
     /// One holder made them all, so their sequences have no gaps.
     events: VecDeque<Arc<Entry>>,
-    newest: u64,
     /// Events up to this sequence are only in the store.
     floor: u64,
     /// The events that may not be shown before their commit, and that hold back all later ones.
@@ -19,7 +18,7 @@ pub struct Feed {
 
 impl Feed {
     pub fn after(floor: u64) -> Self {
-        Self { events: VecDeque::new(), newest: floor, floor, uncommitted: VecDeque::new() }
+        Self { events: VecDeque::new(), floor, uncommitted: VecDeque::new() }
     }
 
     /// Adds an event, and says whether listeners can see it yet.
@@ -27,7 +26,6 @@ impl Feed {
         if !event.fact.can_wait() {
             self.uncommitted.push_back(event.sequence);
         }
-        self.newest = event.sequence;
         self.events.push_back(event);
         self.uncommitted.is_empty()
     }
@@ -48,6 +46,7 @@ impl Feed {
     }
 
     fn count_up_to(&self, sequence: u64) -> usize {
-        self.events.len().saturating_sub(self.newest.saturating_sub(sequence) as usize)
+        let later = self.events.back().map_or(0, |newest| newest.sequence.saturating_sub(sequence));
+        self.events.len().saturating_sub(later as usize)
     }
 }

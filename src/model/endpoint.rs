@@ -19,7 +19,7 @@ use super::{
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(60);
-const MAX_IDLE_CONNECTIONS: usize = 256;
+const IDLE_CONNECTIONS_A_CORE: usize = 256;
 /// Callers choose model names, and some servers answer to any.
 const MAX_REMEMBERED_MODELS: usize = 1024;
 
@@ -106,7 +106,7 @@ impl Endpoint {
             .no_gzip()
             .connect_timeout(CONNECT_TIMEOUT)
             .read_timeout(self.limits.idle_timeout)
-            .pool_max_idle_per_host(MAX_IDLE_CONNECTIONS);
+            .pool_max_idle_per_host(IDLE_CONNECTIONS_A_CORE);
         if self.settings.url.scheme() == "http" {
             builder = builder.tls_certs_only([]);
         }

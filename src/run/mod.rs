@@ -17,9 +17,9 @@ use parking_lot::Mutex;
 use crate::{
     agent::{
         self, Activity, Assignment, Delegator, Equipment, Finished, Outfitter, OutputSchema, Scope, Services, Stage,
-        Unequipped,
     },
     blueprint::NodeKind,
+    catalog::Unbindable,
     journal::{Fact, Journal, Place},
     model::Choice,
     store::{self, Durable, RunHead},
@@ -205,8 +205,8 @@ async fn equip(stage: &Stage, team: &Team) -> Result<Vec<Option<Equipment>>, Sto
                 let binding = team.bindings.get(&planned.declared).unwrap_or(&unbound);
                 let equipped = outfitter.equip(planned.declared, llm, binding).await;
                 Some(equipped.map_err(|fault| match fault {
-                    Unequipped::Problems(problems) => Stop::Failed(unavailable(&node.id, problems)),
-                    Unequipped::Store(error) => Stop::Store(error),
+                    Unbindable::Because(problems) => Stop::Failed(unavailable(&node.id, problems)),
+                    Unbindable::Store(error) => Stop::Store(error),
                 })?)
             }
             _ => None,

@@ -1,6 +1,6 @@
 //! Accepts connections and deals them out, with or without TLS.
 
-use std::{io, net, sync::Arc, time::Duration};
+use std::{io, net, time::Duration};
 
 use futures::{Stream, StreamExt};
 use tokio::{
@@ -13,7 +13,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use super::rotating::Rotating;
 
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
-const HANDSHAKES_AT_ONCE: usize = 1024;
+const HANDSHAKES_ON_A_CORE: usize = 1024;
 const WAITING_FOR_A_CORE: usize = 128;
 
 pub type Inlet = mpsc::Sender<net::TcpStream>;
@@ -42,7 +42,7 @@ pub async fn deal(listener: TcpListener, inlets: Vec<Inlet>) {
 /// Each connection gets the certificate that is current when it arrives.
 pub fn secured(
     sockets: impl Stream<Item = io::Result<TcpStream>>,
-    config: Arc<Rotating<ServerConfig>>,
+    config: Rotating<ServerConfig>,
 ) -> impl Stream<Item = io::Result<TlsStream<TcpStream>>> {
     let handshake = move |socket: io::Result<TcpStream>| {
         let acceptor = TlsAcceptor::from(config.current());
@@ -51,5 +51,5 @@ pub fn secured(
             secured.inspect_err(|error| tracing::debug!(%error, "a TLS handshake failed"))
         }
     };
-    sockets.map(handshake).buffer_unordered(HANDSHAKES_AT_ONCE)
+    sockets.map(handshake).buffer_unordered(HANDSHAKES_ON_A_CORE)
 }

@@ -13,6 +13,7 @@ pub type File = (&'static str, Vec<u8>);
 /// A setting's name, and what is wrong with its file.
 pub type Fault = (&'static str, String);
 
+#[derive(Clone)]
 pub struct Rotating<T>(Arc<RwLock<Arc<T>>>);
 
 impl<T: Send + Sync + 'static> Rotating<T> {

@@ -3,7 +3,6 @@
 use std::{
     io::Write,
     net::{SocketAddr, ToSocketAddrs},
-    sync::Arc,
     time::Duration,
 };
 
@@ -92,7 +91,6 @@ pub async fn serve(service: Service, settings: Settings, shutdown: impl Future<O
     let _ = writeln!(std::io::stdout(), "listening on {address}");
 
     let drained = CancellationToken::new();
-    let tls = settings.tls.map(Arc::new);
     let (mut inlets, mut servers) = (Vec::new(), JoinSet::new());
     for core in cores.each() {
         let (inlet, sockets) = incoming::queue();
@@ -101,7 +99,7 @@ pub async fn serve(service: Service, settings: Settings, shutdown: impl Future<O
             .max_concurrent_streams(MAX_STREAMS_A_CONNECTION)
             .add_routes(routes.clone());
         let drained = drained.clone().cancelled_owned();
-        match tls.clone() {
+        match settings.tls.clone() {
             Some(tls) => {
                 servers.spawn_on(server.serve_with_incoming_shutdown(incoming::secured(sockets, tls), drained), core)
             }

@@ -6,6 +6,7 @@ use tokio::time::{sleep, timeout};
 
 use super::{
     Limits, Result, RunKey, SessionKey, Shared,
+    runs::latest_run,
     sessions::Locked,
     sql::{Access, Dialect, Sql, args},
 };
@@ -85,11 +86,13 @@ impl Batch {
         let sql = &self.sql;
         let rows = match chore {
             Chore::IdleSessions => {
-                let select = "SELECT key FROM sessions s WHERE used < (SELECT now FROM clock) - $2 AND NOT EXISTS (
+                let select = concat!(
+                    "SELECT key FROM sessions s WHERE used < (SELECT now FROM clock) - $2 AND NOT EXISTS (
                         SELECT 1 FROM runs r JOIN processes p ON p.id = r.holder
-                        WHERE r.key = (SELECT key FROM runs WHERE session = s.key ORDER BY key DESC LIMIT 1)
-                            AND p.expires > (SELECT now FROM clock)
-                    ) ORDER BY used LIMIT $1";
+                        WHERE p.expires > (SELECT now FROM clock) AND r.key = (",
+                    latest_run!("s.key"),
+                    ")) ORDER BY used LIMIT $1"
+                );
                 sql.all(select, args![BATCH_ITEMS, self.idle_time()]).await?
             }
             Chore::DeletedSessions => sql.all("SELECT key FROM deleted_sessions LIMIT $1", args![BATCH_ITEMS]).await?,

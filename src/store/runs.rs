@@ -7,12 +7,20 @@ use super::{
 };
 use crate::types::{RunState, Tenant};
 
+/// The key of a session's latest run. With `MAX(key)`, PostgreSQL may choose a plan that reads many runs.
+macro_rules! latest_run {
+    ($session:literal) => {
+        concat!("SELECT key FROM runs WHERE session = ", $session, " ORDER BY key DESC LIMIT 1")
+    };
+}
+pub(super) use latest_run;
+
 /// A query whose rows start with what `read_head` takes. The run is `r`.
 macro_rules! select_heads {
-    ($rest:literal) => {
+    ($rest:expr) => {
         select_heads!("", $rest)
     };
-    ($more_columns:literal, $rest:literal) => {
+    ($more_columns:literal, $rest:expr) => {
         concat!(
             "SELECT r.key, r.session, s.tenant, s.id, r.id, r.request_digest, r.state,
                 (SELECT p.id FROM processes p WHERE p.id = r.holder AND p.expires > (SELECT now FROM clock)),
@@ -72,11 +80,7 @@ async fn by_id(sql: &Sql, session: SessionKey, run_id: Option<&str>, process: i6
             );
             sql.first(named, args![session, id]).await?
         }
-        None => {
-            let latest =
-                select_heads!("WHERE r.key = (SELECT key FROM runs WHERE session = $1 ORDER BY key DESC LIMIT 1)");
-            sql.first(latest, args![session]).await?
-        }
+        None => sql.first(select_heads!(concat!("WHERE r.key = (", latest_run!("$1"), ")")), args![session]).await?,
     };
     Ok(row.map(|mut row| read_head(&mut row, process)))
 }

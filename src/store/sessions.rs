@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::{
     Change, Durable, Error, Limits, Result, RunKey, SessionKey, Store,
+    runs::latest_run,
     sql::{Sql, args},
 };
 use crate::types::Tenant;
@@ -16,6 +17,10 @@ impl Limits {
     /// A session's time of last use may lag by this much, which saves a write on most calls.
     pub(super) fn use_slack(&self) -> Duration {
         (self.session_lifetime / 10).min(Duration::from_secs(3600))
+    }
+
+    fn is_marked_as_used(&self, idle_millis: i64) -> bool {
+        idle_millis <= self.use_slack().as_millis() as i64
     }
 }
 
@@ -39,7 +44,7 @@ impl Locked {
     /// Locks a session and marks it as in use.
     pub async fn for_use(sql: &Sql, key: SessionKey, limits: &Limits) -> Result<Self> {
         let session = Self::find(sql, key).await?.ok_or(Error::SessionGone)?;
-        if session.idle > limits.use_slack().as_millis() as i64 {
+        if !limits.is_marked_as_used(session.idle) {
             sql.execute("UPDATE sessions SET used = (SELECT now FROM clock) WHERE key = $1", args![key]).await?;
         }
         Ok(session)
@@ -76,8 +81,7 @@ impl Locked {
     pub async fn remove(&self, sql: &Sql) -> Result<(i64, RunKey)> {
         sql.execute("DELETE FROM sessions WHERE key = $1", args![self.key]).await?;
         sql.execute("INSERT INTO deleted_sessions (key) VALUES ($1)", args![self.key]).await?;
-        let latest = "SELECT key FROM runs WHERE session = $1 ORDER BY key DESC LIMIT 1";
-        let latest = RunKey(sql.number(latest, args![self.key]).await?);
+        let latest = RunKey(sql.number(latest_run!("$1"), args![self.key]).await?);
         sql.execute("UPDATE runs SET state = 4, holder = NULL WHERE key = $1 AND state < 2", args![latest]).await?;
         sql.execute("DELETE FROM inbox WHERE run = $1", args![latest]).await?;
         Ok((-self.bytes, latest))
@@ -91,7 +95,7 @@ impl Store {
         self.write_as(durable, move |sql| async move {
             let select = "SELECT (SELECT now FROM clock) - used, key FROM sessions WHERE tenant = $1 AND id = $2";
             if let Some(mut row) = sql.first(select, args![tenant.as_str(), &id]).await?
-                && row.int() <= limits.use_slack().as_millis() as i64
+                && limits.is_marked_as_used(row.int())
             {
                 return Ok(SessionKey(row.int()));
             }

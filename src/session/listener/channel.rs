@@ -100,7 +100,11 @@ impl Cursor {
     /// `None` if something else comes next.
     async fn deltas(&mut self) -> Option<Vec<Arc<Entry>>> {
         let events = self.journal.read(self.after).await?;
-        self.after = events.last().filter(|_| events.iter().all(|event| event.fact.is_delta()))?.sequence;
+        self.after = events.last().filter(|_| are_deltas(&events))?.sequence;
         Some(events)
     }
+}
+
+pub fn are_deltas(events: &[Arc<Entry>]) -> bool {
+    events.iter().all(|event| event.fact.is_delta())
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use super::{Batch, Events, Following, StoredStanding};
+use super::{Batch, Events, Following, StoredStanding, channel::are_deltas};
 use crate::{
     journal::{self, Entry, Fact, Pages},
     session::{Live, Takeover, gone, shutting_down, state_of},
@@ -82,7 +82,7 @@ impl<'a> Reader<'a> {
                     return stopped.map(|()| heard && listener.state.lock().posted.is_empty());
                 }
                 Some(events) => {
-                    let is_streaming = events.iter().all(|event| event.fact.is_delta());
+                    let is_streaming = are_deltas(&events);
                     self.send(events).await;
                     if is_streaming {
                         self.after = self.events.lend(&live.journal, self.after).await;
