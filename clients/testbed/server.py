@@ -12,7 +12,7 @@ TOKEN = "the-testbed-token-0123456789"
 
 
 class Server:
-    def __init__(self, folder: Path, endpoint: dict[str, str]) -> None:
+    def __init__(self, folder: Path, variables: dict[str, str]) -> None:
         self._folder = folder
         self.log = folder / "server.log"
         # Bound but not listening: it refuses connections, and nothing else can take it.
@@ -21,7 +21,6 @@ class Server:
         self.closed_address = f"127.0.0.1:{self._closed.getsockname()[1]}"
         (folder / "tokens").write_text(f"testers {TOKEN}\n")
         self._variables = {
-            **endpoint,
             "PATH": os.environ["PATH"],
             "HOME": str(folder),
             "HANDOFF_STORE": f"sqlite:{folder / 'store.db'}",
@@ -29,10 +28,12 @@ class Server:
             "HANDOFF_CLOUD_GATEWAY": f"http://{self.closed_address}",
             "HANDOFF_TOKENS_FILE": str(folder / "tokens"),
             "HANDOFF_IAM_FILE": "no-iam-file",
+            "HANDOFF_LISTEN": "127.0.0.1:0",
+            **variables,
         }
 
     def _start(self) -> None:
-        command = [str(BINARY), "serve", "--listen", "127.0.0.1:0", "--skills-dir", str(ROOT / "examples/skills")]
+        command = [str(BINARY), "serve", "--skills-dir", str(ROOT / "examples/skills")]
         with self.log.open("a") as log:
             self._process = subprocess.Popen(
                 command, env=self._variables, cwd=self._folder, stdout=subprocess.PIPE, stderr=log, text=True
@@ -43,12 +44,15 @@ class Server:
             raise SystemExit(f"the server did not start:\n{line}{self.log.read_text()}")
         self.port = int(line.rpartition(":")[2])
 
-    def _stop(self, how: signal.Signals) -> None:
+    def send_signal(self, how: signal.Signals) -> None:
         self._process.send_signal(how)
+
+    def stop(self, how: signal.Signals) -> None:
+        self.send_signal(how)
         self._process.communicate(timeout=60)
 
     def restart(self, how: signal.Signals) -> None:
-        self._stop(how)
+        self.stop(how)
         self._start()
 
     def __enter__(self) -> "Server":
@@ -56,4 +60,4 @@ class Server:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._stop(signal.SIGKILL)
+        self.stop(signal.SIGKILL)
