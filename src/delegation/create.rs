@@ -83,6 +83,11 @@ impl Delegation {
         };
         let results = request.agents.iter().zip(&verdicts).map(result).collect();
         if !has_target {
+            if snapshot.is_some()
+                && let Some(spent) = self.snapshots.spent(scope.session, id).await?
+            {
+                return repeat(&spent, &digest);
+            }
             return Ok(Created { handoff_to: String::new(), results, team: None });
         }
 

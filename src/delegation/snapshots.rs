@@ -49,18 +49,23 @@ impl Snapshots {
         Ok(id)
     }
 
+    /// A cached collection may have been replaced or spent. Spending it tells, and so does `spent`.
     pub async fn get(&self, session: SessionKey, id: &str) -> Result<Collection, Refusal> {
-        let head = self.store.collection(session).await?.filter(|head| head.id == id).ok_or_else(|| unknown(id))?;
-        if let Some(spent) = head.spent {
-            return Ok(Collection::Spent(spent));
-        }
         let cached = self.cache.get(&cache_key(session, id));
         METRICS.collection_lookups.get_or_create(&[("result", if cached.is_some() { "hit" } else { "miss" })]).inc();
         if let Some(snapshot) = cached {
             return Ok(Collection::Open(snapshot));
         }
+        if let Some(spent) = self.spent(session, id).await? {
+            return Ok(Collection::Spent(spent));
+        }
         let payload = self.store.collection_payload(session, id).await?.ok_or_else(|| unknown(id))?;
         Ok(Collection::Open(store::decode(&payload)?))
+    }
+
+    /// What the collection was spent on, if anything. It is refused unless it is the session's current one.
+    pub async fn spent(&self, session: SessionKey, id: &str) -> Result<Option<Spent>, Refusal> {
+        Ok(self.store.collection(session).await?.filter(|head| head.id == id).ok_or_else(|| unknown(id))?.spent)
     }
 
     pub fn forget(&self, session: SessionKey, id: &str) {

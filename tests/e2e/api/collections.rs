@@ -81,7 +81,9 @@ async fn a_replaced_foreign_or_expired_collection_is_not_found() {
     let replaced = collect(client, "s").await.collection_id;
     let current = collect(client, "s").await.collection_id;
     for (session, id) in [("s", &replaced), ("other", &current)] {
-        assert_eq!(create(client, session, id, vec![binding(&[])]).await.unwrap_err().code(), Code::NotFound);
+        for agent in [binding(&[]), binding(&["local:none"])] {
+            assert_eq!(create(client, session, id, vec![agent]).await.unwrap_err().code(), Code::NotFound);
+        }
     }
     let server = with_skill(&model).env("HANDOFF_COLLECTION_TTL", "50ms").start().await;
     let id = collect(&mut server.client(), "s").await.collection_id;

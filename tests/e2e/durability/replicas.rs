@@ -210,7 +210,14 @@ async fn collections_files_and_pinned_skills_reach_the_other_replica() {
     let collection_id = second.client().collect_resources(collect).await.unwrap().into_inner().collection_id;
     let agents = vec![agent_with("Greet.", |llm| llm.resources = strings(["local:greeting"]))];
     let create = CreateAgentsRequest { session_id: "s".into(), collection_id, agents, handoff_to: "solo".into() };
-    assert_eq!(first.client().create_agents(create).await.unwrap().into_inner().handoff_to, "solo");
+    let created = first.client().create_agents(create.clone()).await.unwrap().into_inner();
+    assert_eq!(created.handoff_to, "solo");
+
+    // The second replica's cache still has the collection as unspent.
+    let unsound = vec![agent_with("Greet.", |llm| llm.resources = strings(["local:none"]))];
+    let different = second.client().create_agents(CreateAgentsRequest { agents: unsound, ..create.clone() }).await;
+    assert_eq!(different.unwrap_err().code(), Code::FailedPrecondition);
+    assert_eq!(second.client().create_agents(create).await.unwrap().into_inner(), created);
 
     std::fs::remove_dir_all(second.setup.path("skills/greeting")).unwrap();
     second.restart().await;
