@@ -94,7 +94,7 @@ impl Service {
         match first.map_err(unreadable)?.and_then(|first| first.request) {
             Some(Request::Start(start)) => {
                 let listener = Listener::new(false);
-                let (head, live) = self.start(tenant, self.read_start(start)?, &listener).await?;
+                let (head, live) = self.start(self.read_start(tenant, start)?, &listener).await?;
                 Ok((listener, head, live, 0))
             }
             Some(Request::Resume(resume)) => {
@@ -107,35 +107,34 @@ impl Service {
         }
     }
 
-    async fn start(
-        &self,
-        tenant: Tenant,
-        order: Order,
-        listener: &Listener,
-    ) -> Result<(RunHead, Option<Arc<Live>>), Refusal> {
-        let Order { session_id, may_be_known, target, task, mut start } = order;
-        let permit = self.sessions.admit_run(&tenant);
+    async fn start(&self, order: Order, listener: &Listener) -> Result<(RunHead, Option<Arc<Live>>), Refusal> {
+        let Order { may_be_known, target, task, mut start } = order;
+        let permit = self.sessions.admit_run(&start.tenant);
         // Starting would find a retried run too, but only after asking for a place and binding a team.
         if may_be_known
             && (permit.is_err() || !matches!(target, Target::Coordinator))
-            && let Some(head) = self.sessions.known(&tenant, &session_id, &start).await?
+            && let Some(head) = self.sessions.known(&start).await?
         {
             return Ok((head, None));
         }
         let permit = permit?;
-        let scope = self.open_session(tenant, session_id, Durable::WithJournal).await?;
-        let team = match target {
+        let open = || self.open_session(start.tenant.clone(), start.session_id.clone(), Durable::WithJournal);
+        let bound = match target {
             Target::Coordinator => None,
-            Target::Agent(name) => Some(self.delegation.agent(scope.session, &name).await?),
+            Target::Agent(name) => {
+                let session = open().await?.session;
+                Some((session, self.delegation.agent(session, &name).await?))
+            }
             Target::Saved(blueprint) => {
-                Some(self.delegation.saved_team(&scope, &blueprint, &start.request.main_models).await?)
+                let scope = open().await?;
+                Some((scope.session, self.delegation.saved_team(&scope, &blueprint, &start.request.main_models).await?))
             }
         };
-        start.request.team = team.map(|mut team| {
+        if let Some((session, mut team)) = bound {
             team.blueprint.task = task.unwrap_or(team.blueprint.task);
-            Arc::new(team)
-        });
-        self.sessions.start(&scope, start, listener, permit).await
+            (start.session, start.request.team) = (Some(session), Some(Arc::new(team)));
+        }
+        self.sessions.start(start, listener, permit).await
     }
 }
 

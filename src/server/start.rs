@@ -15,7 +15,7 @@ use crate::{
     session::Start,
     store::NewFile,
     tools::{media_type_of, safe_file_name},
-    types::{Problem, Refusal, RefusalKind, ToolSpec, Utterance, new_id, sha256_hex},
+    types::{Problem, Refusal, RefusalKind, Tenant, ToolSpec, Utterance, new_id, sha256_hex},
 };
 
 const MAX_ATTACHMENTS: usize = 100;
@@ -23,7 +23,6 @@ const MAX_NAMES: usize = 256;
 
 /// A well-formed start whose target is yet to be resolved.
 pub struct Order {
-    pub session_id: String,
     /// The caller chose the run's id, so this may be a retry.
     pub may_be_known: bool,
     pub target: Target,
@@ -38,7 +37,7 @@ pub enum Target {
 }
 
 impl Service {
-    pub(super) fn read_start(&self, mut message: proto::StartRun) -> Result<Order, Refusal> {
+    pub(super) fn read_start(&self, tenant: Tenant, mut message: proto::StartRun) -> Result<Order, Refusal> {
         let (session_id, run_id) = (std::mem::take(&mut message.session_id), std::mem::take(&mut message.run_id));
         let digest = sha256_hex(&message.encode_to_vec());
         let mut problems =
@@ -93,8 +92,10 @@ impl Service {
         }
         let may_be_known = !run_id.is_empty();
         let run_id = if may_be_known { run_id } else { new_id("run") };
-        let start = Start { run_id, digest, detach: message.detach, request, attachments };
-        Ok(Order { session_id, may_be_known, target, task: message.task, start })
+        let session_id = if session_id.is_empty() { new_id("session") } else { session_id };
+        let start =
+            Start { tenant, session_id, session: None, run_id, digest, detach: message.detach, request, attachments };
+        Ok(Order { may_be_known, target, task: message.task, start })
     }
 
     fn read_target(&self, target: Option<start_run::Target>, problems: &mut Vec<Problem>) -> Target {

@@ -20,10 +20,9 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::Instrument;
 
 use crate::{
-    agent::Scope,
     journal::History,
     run::{Executor, Request},
-    store::{self, Begun, Holder, NewFile, NewRun, RunHead, RunKey, SessionKey, Store},
+    store::{self, Begun, Holder, NewFile, NewRun, RunHead, RunKey, SessionKey, SessionRef, Store},
     telemetry::METRICS,
     types::{Refusal, RefusalKind, RunState, Tenant, Variables},
 };
@@ -71,6 +70,10 @@ pub struct Sessions {
 
 /// A new run.
 pub struct Start {
+    pub tenant: Tenant,
+    pub session_id: String,
+    /// Known if a team was bound in the session. The run must then not start in a later one of the same id.
+    pub session: Option<SessionKey>,
     pub run_id: String,
     /// Equal for equal requests.
     pub digest: String,
@@ -113,25 +116,25 @@ impl Sessions {
     }
 
     /// The run that `start` joins, if there is one.
-    pub async fn known(&self, tenant: &Tenant, session_id: &str, start: &Start) -> Result<Option<RunHead>, Refusal> {
-        let Some(session) = self.store().find_session(tenant, session_id).await? else { return Ok(None) };
+    pub async fn known(&self, start: &Start) -> Result<Option<RunHead>, Refusal> {
+        let Some(session) = self.store().find_session(&start.tenant, &start.session_id).await? else { return Ok(None) };
         self.store().find_run(session, Some(&start.run_id)).await?.map(|head| join(head, &start.digest)).transpose()
     }
 
     /// Starts a run with `listener` in its audience, or joins an equal one. A suspended run is cancelled first.
     pub async fn start(
         self: &Arc<Self>,
-        scope: &Scope,
         start: Start,
         listener: &Listener,
         permit: Permit,
     ) -> Result<(RunHead, Option<Arc<Live>>), Refusal> {
         let request = store::encode(&start.request)?;
+        let named = || SessionRef::Named(start.tenant.clone(), start.session_id.clone());
         let mut has_cancelled = false;
         loop {
-            let exclusive = self.lock(scope.session).await;
+            let exclusive = self.lock(&start.tenant, &start.session_id).await;
             let run = NewRun {
-                session: scope.session,
+                session: start.session.map_or_else(named, SessionRef::Key),
                 run_id: start.run_id.clone(),
                 request_digest: start.digest.clone(),
                 message: start.request.message.clone(),
@@ -256,8 +259,8 @@ impl Sessions {
         self.live.lock().remove(&live.head.key);
     }
 
-    async fn lock(&self, session: SessionKey) -> tokio::sync::MutexGuard<'_, ()> {
-        self.locks[self.lock_hasher.hash_one(session) as usize % SESSION_LOCKS].lock().await
+    async fn lock(&self, tenant: &Tenant, session_id: &str) -> tokio::sync::MutexGuard<'_, ()> {
+        self.locks[self.lock_hasher.hash_one((tenant, session_id)) as usize % SESSION_LOCKS].lock().await
     }
 }
 

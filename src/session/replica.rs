@@ -48,7 +48,7 @@ impl Sessions {
         }
         // The store says that this process holds the run. Either its task is about to start, or it has none.
         if let Some(head) = self.store().run(run).await?.filter(|head| head.holder == Holder::ThisProcess) {
-            let _exclusive = self.lock(head.session).await;
+            let _exclusive = self.lock(&head.tenant, &head.session_id).await;
             match self.live(run) {
                 Some(live) => drop(live.tell(notice, true)),
                 None => {

@@ -40,7 +40,7 @@ impl Sessions {
         reason: Takeover,
         notices: Vec<Notice>,
     ) -> Result<Option<Arc<Live>>, Refusal> {
-        let _exclusive = self.lock(head.session).await;
+        let _exclusive = self.lock(&head.tenant, &head.session_id).await;
         let tell_all = |live: &Live| notices.into_iter().for_each(|notice| _ = live.tell(notice, false));
         if let Some(live) = self.live(head.key) {
             tell_all(&live);

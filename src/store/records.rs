@@ -68,8 +68,15 @@ pub struct NewFile {
     pub data: Bytes,
 }
 
+#[derive(Clone)]
+pub enum SessionRef {
+    Key(SessionKey),
+    /// By tenant and id. It is created if need be.
+    Named(Tenant, String),
+}
+
 pub struct NewRun {
-    pub session: SessionKey,
+    pub session: SessionRef,
     pub run_id: String,
     pub request_digest: String,
     pub message: String,

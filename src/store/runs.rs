@@ -97,7 +97,8 @@ impl Store {
         let (process, limits, mut hold) = (self.shared.process, self.shared.limits, self.shared.new_hold());
         let begun = self.write_as(Durable::WithJournal, move |sql| async move {
             let NewRun { session, run_id, request_digest, message, detach, request, attachments } = run;
-            let locked = Locked::for_use(&sql, session, &limits).await?;
+            let locked = Locked::open(&sql, session, &limits).await?;
+            let session = locked.key;
             if let Some(latest) = by_id(&sql, session, None, process).await? {
                 if let Some(known) = by_id(&sql, session, Some(&run_id), process).await? {
                     return Ok((Begun::Known(known), hold));
@@ -127,7 +128,8 @@ impl Store {
                 .await
                 .map(RunKey)?;
             let (_, file_bytes) = files::save(&sql, &locked, attachments, Some(key), &limits).await?;
-            locked.charge(&sql, ROW_BYTES + (message.len() + request.len()) as i64 + file_bytes, &limits).await?;
+            let run_bytes = ROW_BYTES + (message.len() + request.len()) as i64;
+            locked.charge(&sql, locked.owed() + run_bytes + file_bytes, &limits).await?;
             hold.take(Fence { run: key, epoch: 0 });
             let head = RunHead {
                 key,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{
-    Change, Durable, Error, Limits, Result, RunKey, SessionKey, Store,
+    Change, Durable, Error, Limits, Result, RunKey, SessionKey, SessionRef, Store,
     runs::latest_run,
     sql::{Sql, args},
 };
@@ -22,6 +22,13 @@ impl Limits {
     fn is_marked_as_used(&self, idle_millis: i64) -> bool {
         idle_millis <= self.use_slack().as_millis() as i64
     }
+}
+
+/// The session, if it exists and need not be marked as in use again.
+async fn in_use(sql: &Sql, tenant: &Tenant, id: &str, limits: &Limits) -> Result<Option<SessionKey>> {
+    let select = "SELECT (SELECT now FROM clock) - used, key FROM sessions WHERE tenant = $1 AND id = $2";
+    let row = sql.first(select, args![tenant.as_str(), id]).await?;
+    Ok(row.and_then(|mut row| limits.is_marked_as_used(row.int()).then(|| SessionKey(row.int()))))
 }
 
 /// A session whose row this transaction has locked.
@@ -48,6 +55,29 @@ impl Locked {
             sql.execute("UPDATE sessions SET used = (SELECT now FROM clock) WHERE key = $1", args![key]).await?;
         }
         Ok(session)
+    }
+
+    /// As `for_use`, but it may create the session, which the caller must then charge what is `owed`.
+    pub async fn open(sql: &Sql, session: SessionRef, limits: &Limits) -> Result<Self> {
+        match session {
+            SessionRef::Key(key) => Self::for_use(sql, key, limits).await,
+            SessionRef::Named(tenant, id) => match in_use(sql, &tenant, &id, limits).await? {
+                Some(key) => Self::for_use(sql, key, limits).await,
+                None => Self::upsert(sql, &tenant, id).await,
+            },
+        }
+    }
+
+    async fn upsert(sql: &Sql, tenant: &Tenant, id: String) -> Result<Self> {
+        let upsert = "INSERT INTO sessions (tenant, id, used, bytes) VALUES ($1, $2, (SELECT now FROM clock), 0)
+            ON CONFLICT (tenant, id) DO UPDATE SET used = excluded.used RETURNING key, bytes";
+        let mut row = sql.first(upsert, args![tenant.as_str(), &id]).await?.ok_or(Error::SessionGone)?;
+        Ok(Self { key: SessionKey(row.int()), tenant: tenant.to_string(), id, bytes: row.int(), idle: 0 })
+    }
+
+    /// The bytes of the session's own row, if this transaction created it.
+    pub fn owed(&self) -> i64 {
+        if self.bytes == 0 { ROW_BYTES } else { 0 }
     }
 
     /// Counts bytes, and refuses growth past the tenant's cap. It must be a transaction's last step.
@@ -93,20 +123,11 @@ impl Store {
     pub async fn open_session(&self, tenant: &Tenant, id: &str, durable: Durable) -> Result<SessionKey> {
         let (tenant, id, limits) = (tenant.clone(), id.to_owned(), self.shared.limits);
         self.write_as(durable, move |sql| async move {
-            let select = "SELECT (SELECT now FROM clock) - used, key FROM sessions WHERE tenant = $1 AND id = $2";
-            if let Some(mut row) = sql.first(select, args![tenant.as_str(), &id]).await?
-                && limits.is_marked_as_used(row.int())
-            {
-                return Ok(SessionKey(row.int()));
+            if let Some(key) = in_use(&sql, &tenant, &id, &limits).await? {
+                return Ok(key);
             }
-            let upsert = "INSERT INTO sessions (tenant, id, used, bytes) VALUES ($1, $2, (SELECT now FROM clock), 0)
-                ON CONFLICT (tenant, id) DO UPDATE SET used = excluded.used RETURNING key, bytes";
-            let mut row = sql.first(upsert, args![tenant.as_str(), &id]).await?.ok_or(Error::SessionGone)?;
-            let session =
-                Locked { key: SessionKey(row.int()), tenant: tenant.to_string(), id, bytes: row.int(), idle: 0 };
-            if session.bytes == 0 {
-                session.charge(&sql, ROW_BYTES, &limits).await?;
-            }
+            let session = Locked::upsert(&sql, &tenant, id).await?;
+            session.charge(&sql, session.owed(), &limits).await?;
             Ok(session.key)
         })
         .await

@@ -116,7 +116,7 @@ const GO_ON: Then = Then::Continue { progress: false };
 
 fn new_run(session: SessionKey, id: &str) -> NewRun {
     NewRun {
-        session,
+        session: SessionRef::Key(session),
         run_id: id.into(),
         request_digest: format!("digest of {id}"),
         message: format!("ask {id}"),

@@ -7,6 +7,7 @@ use crate::types::Utterance;
 
 suite!([memory, sqlite, postgres]:
     sessions_belong_to_tenants_and_keys_are_not_reused,
+    a_run_creates_its_session_once_or_not_at_all,
     a_collection_is_spent_once,
     files_are_chunked_and_never_replaced,
     any_text_comes_back_as_it_was,
@@ -38,6 +39,25 @@ async fn sessions_belong_to_tenants_and_keys_are_not_reused(place: Place) {
     assert_eq!(store.file_chunk(session, "a", 0).await.unwrap(), None);
     assert_ne!(store.session("s").await, session);
     assert_eq!(store.find_session(&Tenant::new("other"), "s").await.unwrap(), Some(other));
+}
+
+async fn a_run_creates_its_session_once_or_not_at_all(place: Place) {
+    let store = place.open(&[("HANDOFF_MAX_SESSION_FILES", "1")]).await;
+    let opened = store.session("opened").await;
+    let named = || NewRun { session: SessionRef::Named(Tenant::default(), "s".into()), ..new_run(opened, "r") };
+    let refused = store.begin_run(NewRun { attachments: vec![file("a", ""); 2], ..named() }).await;
+    assert!(matches!(refused, Err(Error::Full(_))));
+    assert_eq!(store.find_session(&Tenant::default(), "s").await.unwrap(), None);
+
+    let begun = join_all((0..8).map(|_| store.begin_run(named()))).await;
+    assert_eq!(begun.iter().filter(|begun| matches!(begun, Ok(Begun::Started(_)))).count(), 1);
+    assert_eq!(begun.iter().filter(|begun| matches!(begun, Ok(Begun::Known(_)))).count(), 7);
+
+    // It is charged as one that was opened first.
+    store.start(new_run(opened, "r")).await;
+    let bytes = store.number("SELECT bytes FROM sessions WHERE id = 'opened'").await;
+    assert_eq!(store.number("SELECT bytes FROM sessions WHERE id = 's'").await, bytes);
+    assert_eq!(store.number("SELECT CAST(SUM(bytes) AS BIGINT) FROM tenant_bytes").await, 2 * bytes);
 }
 
 async fn a_collection_is_spent_once(place: Place) {
