@@ -83,6 +83,7 @@ impl Delegation {
         };
         let results = request.agents.iter().zip(&verdicts).map(result).collect();
         if !has_target {
+            // Nothing is registered, so nothing else would notice that a cached collection is stale.
             if snapshot.is_some()
                 && let Some(spent) = self.snapshots.spent(scope.session, id).await?
             {

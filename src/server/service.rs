@@ -197,9 +197,8 @@ impl DelegationService for Service {
 }
 
 impl Service {
-    /// An empty id begins a new session.
     pub(super) async fn open_session(&self, tenant: Tenant, id: String, durable: Durable) -> Result<Scope, Refusal> {
-        let id = optional_id("session_id", &id)?.map_or_else(|| new_id("session"), str::to_owned);
+        let id = session_id_or_new(&id)?;
         let session = self.sessions.store().open_session(&tenant, &id, durable).await?;
         Ok(Scope { tenant, session_id: id.into(), session, durable })
     }
@@ -223,6 +222,11 @@ pub(super) fn check_id(field: &str, id: &str) -> Option<Problem> {
 pub(super) fn optional_id<'a>(field: &str, id: &'a str) -> Result<Option<&'a str>, Refusal> {
     check_id(field, id)
         .map_or(Ok(Some(id).filter(|id| !id.is_empty())), |problem| Err(Refusal::malformed(vec![problem])))
+}
+
+/// An empty id begins a new session.
+pub(super) fn session_id_or_new(id: &str) -> Result<String, Refusal> {
+    Ok(optional_id("session_id", id)?.map_or_else(|| new_id("session"), str::to_owned))
 }
 
 fn required_id(session_id: &str) -> Result<&str, Refusal> {

@@ -5,7 +5,10 @@ use std::time::Duration;
 use prost::Message;
 use serde_json::{Value, json};
 
-use super::{Service, blueprints, service::check_id};
+use super::{
+    Service, blueprints,
+    service::{check_id, session_id_or_new},
+};
 use crate::{
     blueprint::{self, Blueprint},
     delegation::guidance,
@@ -92,7 +95,7 @@ impl Service {
         }
         let may_be_known = !run_id.is_empty();
         let run_id = if may_be_known { run_id } else { new_id("run") };
-        let session_id = if session_id.is_empty() { new_id("session") } else { session_id };
+        let session_id = session_id_or_new(&session_id)?;
         let start =
             Start { tenant, session_id, session: None, run_id, digest, detach: message.detach, request, attachments };
         Ok(Order { may_be_known, target, task: message.task, start })

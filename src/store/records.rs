@@ -68,7 +68,6 @@ pub struct NewFile {
     pub data: Bytes,
 }
 
-#[derive(Clone)]
 pub enum SessionRef {
     Key(SessionKey),
     /// By tenant and id. It is created if need be.
