@@ -18,7 +18,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut named = tonic_prost_build::Config::new();
     named.enable_type_names();
     fs::create_dir_all(out.join("own"))?;
-    let own = stubs().out_dir(out.join("own")).codec_path("crate::proto::codec::Codec");
+    let own = stubs().out_dir(out.join("own")).codec_path("crate::api::wire::codec::Codec");
     own.compile_fds_with_config(compiler.file_descriptor_set(), named)?;
     Ok(())
 }

@@ -1,38 +1,27 @@
 //! The `handoff` service as a library, for programs that add their own resources to it.
 
-mod agent;
+mod api;
 mod app;
+mod base;
 mod blueprint;
-mod catalog;
 mod cli;
-mod cloud;
-mod delegation;
-mod journal;
+mod engine;
 mod model;
-mod net;
-mod proto;
-mod run;
+mod resources;
 mod sandbox;
-mod server;
-mod session;
-mod skill;
 mod store;
-mod team;
-mod telemetry;
-mod tools;
-mod types;
 
 use std::sync::Arc;
 
-pub use agent::{Leaf, LeafFactory};
 pub use async_trait::async_trait;
-pub use catalog::{Content, KnowledgeFactory, Listing, Resource, ResourceKind, ResourceSource, Search, Unlisted};
-pub use skill::SkillFiles;
-pub use tools::{
-    Tool, ToolContext, ToolError,
+pub use base::{Artifact, ToolSpec};
+pub use engine::context::{Leaf, LeafFactory};
+pub use resources::{
     knowledge::{Hit, KnowledgeBase},
+    skills::SkillFiles,
+    source::{Content, KnowledgeFactory, Listing, Resource, ResourceKind, ResourceSource, Search, Unlisted},
+    tool::{Tool, ToolContext, ToolError},
 };
-pub use types::{Artifact, ToolSpec};
 
 /// Builds a `handoff` program with extensions of your own.
 #[derive(Default)]
@@ -66,7 +55,7 @@ impl Builder {
 
     /// Runs the command that the process's arguments name. Call it from `main`, outside any async runtime.
     pub fn run(self) -> std::process::ExitCode {
-        tools::document::serve_if_worker();
+        resources::documents::serve_if_worker();
         cli::main(self.extensions)
     }
 }

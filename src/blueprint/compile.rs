@@ -7,7 +7,7 @@ use super::{
     form::repeats,
     report::{Report, advise, join, quote},
 };
-use crate::types::Problem;
+use crate::base::Problem;
 
 const LOOP_ITERATIONS: u32 = 3;
 const WORKFLOW_ITERATIONS: u32 = 10;

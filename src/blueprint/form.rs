@@ -6,7 +6,7 @@ use super::{
     Blueprint, CreateRequest, Limits, LlmNode, NodeKind,
     report::{Report, advise, join, quote},
 };
-use crate::types::Problem;
+use crate::base::Problem;
 
 /// Providers refuse longer tool names, and every event carries an agent's name and a node's id.
 const LONGEST_NAME: usize = 64;

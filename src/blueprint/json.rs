@@ -8,7 +8,7 @@ use super::{
     report::{Report, advise, join, quote},
     unless_blank,
 };
-use crate::types::shorten;
+use crate::base::shorten;
 
 /// One JSON object and its place in the document. `null` means absent throughout.
 pub struct Object<'a> {

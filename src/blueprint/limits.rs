@@ -1,7 +1,7 @@
 //! What the operator allows in a blueprint.
 
 use super::NODE_TYPES;
-use crate::types::Variables;
+use crate::base::Variables;
 
 /// The executor nests as deeply as a team does, so no setting lifts this.
 const DEEPEST: usize = 32;

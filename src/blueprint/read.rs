@@ -9,7 +9,7 @@ use super::{
     report::{Report, advise, quote},
     unless_blank,
 };
-use crate::types::Problem;
+use crate::base::Problem;
 
 /// What a blueprint file holds.
 #[derive(Debug)]

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use crate::types::{Problem, shorten};
+use crate::base::{Problem, shorten};
 
 /// Problems go into prompts and status details, so past this many they are only counted.
 const MOST_PROBLEMS: usize = 100;

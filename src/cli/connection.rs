@@ -21,9 +21,9 @@ use tonic_types::StatusExt;
 
 use super::{Outcome, files, settings::Values};
 use crate::{
+    api::wire::delegation_service_client::DelegationServiceClient,
     app::{Embedded, Extensions},
-    proto::delegation_service_client::DelegationServiceClient,
-    types::{Problem, Variables},
+    base::{Problem, Variables},
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);

@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::{Outcome, terminal};
 use crate::{
+    base::{Problem, decode_text, shorten},
     blueprint::{self, Blueprint, Limits, SavedTeams},
-    types::{Problem, decode_text, shorten},
 };
 
 const LARGEST_TEXT: ByteSize = ByteSize::mib(16);

@@ -16,7 +16,7 @@ use clap::Parser;
 
 use crate::{
     app::{self, Extensions},
-    types::Variables,
+    base::Variables,
 };
 use arguments::{Arguments, Command};
 

@@ -6,7 +6,7 @@ use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, IgnoredAny, Ma
 use serde_json::Value;
 
 use super::{Outcome, files};
-use crate::types::Variables;
+use crate::base::Variables;
 
 pub type Values = BTreeMap<String, String>;
 

@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal, Write};
 
 use super::Outcome;
-use crate::types;
+use crate::base;
 
 /// The text with every character that could steer a terminal, or reorder what it shows, spelled out.
 pub fn inert(text: &str) -> String {
@@ -24,7 +24,7 @@ pub fn steers(letter: char) -> bool {
 
 /// Inert, and on one line.
 pub fn one_line(text: &str) -> String {
-    inert(&types::one_line(text))
+    inert(&base::one_line(text))
 }
 
 /// A line on standard error.

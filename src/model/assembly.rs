@@ -10,7 +10,7 @@ use super::{
     message::Echo,
     think::{Piece, ThinkSplitter},
 };
-use crate::types::{Tokens, ToolSpec, shorten};
+use crate::base::{Tokens, ToolSpec, shorten};
 
 const TOKEN_LIMIT: [&str; 4] = ["length", "max_tokens", "model_length", "model_context_window_exceeded"];
 const FILTERED: [&str; 6] = ["content_filter", "sensitive", "safety", "recitation", "prohibited", "blocklist"];

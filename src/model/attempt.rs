@@ -16,9 +16,9 @@ use super::{
     settings::TIMEOUT,
     stream,
 };
-use crate::{
+use crate::base::{
+    ToolSpec,
     telemetry::{self, METRICS},
-    types::ToolSpec,
 };
 
 const MAX_ERROR_BYTES: usize = 64 << 10;

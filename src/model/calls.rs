@@ -7,7 +7,7 @@ use super::{
     Call, decode_arguments,
     fault::{Fault, Kind},
 };
-use crate::types::ToolSpec;
+use crate::base::ToolSpec;
 
 const MAX_CALLS: usize = 256;
 

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde::Deserialize;
 use serde_json::{Map, Value, value::RawValue};
 
-use crate::types::Tokens;
+use crate::base::Tokens;
 
 type Raw<'a> = Option<&'a RawValue>;
 

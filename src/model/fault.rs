@@ -7,7 +7,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 
 use super::settings::{IDLE_TIMEOUT, Limits, MAX_REPLY};
-use crate::types::shorten;
+use crate::base::shorten;
 
 const MAX_SHOWN_CHARS: usize = 1000;
 /// Any stretch of a key this long is removed, since providers also quote keys cut short or escaped.

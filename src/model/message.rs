@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::types::{Tenant, ToolSpec};
+use crate::base::{Tenant, ToolSpec};
 
 pub struct Request<'a> {
     pub tenant: &'a Tenant,

@@ -23,7 +23,7 @@ use std::sync::Arc;
 
 use secrecy::SecretString;
 
-use crate::types::{Failure, Problem, Tokens, shorten};
+use crate::base::{Failure, Problem, Tokens, shorten};
 pub use arguments::decode_arguments;
 use endpoint::Endpoint;
 pub use message::{Call, CutOff, Message, Reply, Request};

@@ -8,9 +8,9 @@ use std::{
 use parking_lot::Mutex;
 use tokio::{sync::oneshot, time::Instant};
 
-use crate::{
+use crate::base::{
+    Tenant,
     telemetry::{Counted, METRICS},
-    types::Tenant,
 };
 
 /// A freed slot goes to the waiting tenant with the fewest open calls, and among equals to each in turn.

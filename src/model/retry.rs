@@ -14,7 +14,7 @@ use super::{
     quirks::Quirks,
     request,
 };
-use crate::types::{Failure, FailureCode};
+use crate::base::{Failure, FailureCode};
 
 const MAX_DELAY: Duration = Duration::from_secs(15);
 /// A provider that asks for a longer pause is treated as down.

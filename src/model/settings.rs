@@ -6,7 +6,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Map, Value};
 use url::Url;
 
-use crate::types::Variables;
+use crate::base::Variables;
 
 pub const IDLE_TIMEOUT: &str = "HANDOFF_MODEL_IDLE_TIMEOUT";
 pub const TIMEOUT: &str = "HANDOFF_MODEL_TIMEOUT";

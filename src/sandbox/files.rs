@@ -7,7 +7,7 @@ use bytes::Bytes;
 use serde::Serialize;
 
 use super::{Error, blocking, folder::Folder, settings::Limits};
-use crate::types::{Artifact, Tenant, shorten};
+use crate::base::{Artifact, Tenant, shorten};
 
 /// The session for which code runs.
 #[async_trait]

@@ -12,7 +12,7 @@ use std::{
 use parking_lot::Mutex;
 
 use super::{Error, settings::Limits};
-use crate::types::new_id;
+use crate::base::new_id;
 
 const MAX_ENTRIES: usize = 4096;
 const MAX_DEPTH: usize = 32;

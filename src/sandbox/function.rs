@@ -13,7 +13,7 @@ use super::{
     files::{Exchange, FileReport, Session},
     pool::Owner,
 };
-use crate::types::{Problem, Tenant, sha256_hex};
+use crate::base::{Problem, Tenant, sha256_hex};
 
 /// A schema is sent with every request to the model.
 const MAX_SCHEMA_BYTES: usize = 32 * 1024;

@@ -12,9 +12,9 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Error, host::Host, settings::PoolSize, worker::Worker};
-use crate::{
+use crate::base::{
+    Tenant,
     telemetry::{Counted, METRICS},
-    types::Tenant,
 };
 
 /// How long a worker is kept for another call of its tool.
@@ -198,8 +198,8 @@ mod tests {
     use futures::FutureExt;
 
     use crate::{
+        base::{Tenant, Variables},
         sandbox::{Sandbox, Settings},
-        types::{Tenant, Variables},
     };
 
     #[tokio::test]

@@ -18,7 +18,7 @@ use super::{
     process::{Launched, Process, Profile, ending},
     settings::Limits,
 };
-use crate::types::decode_text;
+use crate::base::decode_text;
 
 /// Holds the program back until the server has told the janitor of it.
 const GATE: &str = r#"read -r _ && exec "$@" </dev/null"#;

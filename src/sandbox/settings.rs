@@ -5,7 +5,7 @@ use std::{path::PathBuf, str::FromStr, time::Duration};
 use bytesize::ByteSize;
 
 use super::Error;
-use crate::types::Variables;
+use crate::base::Variables;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {

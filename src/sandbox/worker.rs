@@ -15,7 +15,7 @@ use super::{
     process::{Launched, Leader, Process, Profile, ending},
     settings::Limits,
 };
-use crate::types::{Problem, shorten};
+use crate::base::{Problem, shorten};
 
 const MAX_FAULT_CHARS: usize = 2500;
 const MAX_FAULTS: usize = 32;

@@ -9,7 +9,7 @@ use super::{
     sessions::{Locked, ROW_BYTES},
     sql::{Sql, args},
 };
-use crate::types::Artifact;
+use crate::base::Artifact;
 
 const CHUNK_BYTES: usize = 1 << 20;
 

@@ -7,7 +7,7 @@ use super::{
     runs::{read_head, select_heads},
     sql::{Sql, args},
 };
-use crate::types::{Failure, Usage, Utterance};
+use crate::base::{Failure, Usage, Utterance};
 
 const PAGE_BYTES: usize = 2 << 20;
 const TURNS_PER_QUERY: usize = 256;

@@ -8,7 +8,7 @@ use super::{
     runs::{lock_session_of, state_code},
     sql::{Access, Sql, args},
 };
-use crate::types::RunState;
+use crate::base::RunState;
 
 const PAGE_BYTES: usize = 256 << 10;
 const PAGE_ROWS: usize = 512;

@@ -37,7 +37,7 @@ use settings::Limits;
 pub use settings::Settings;
 use sql::{Access, Database, Sql};
 
-use crate::types::{Refusal, RefusalKind};
+use crate::base::{Refusal, RefusalKind};
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {

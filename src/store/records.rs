@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use bytes::Bytes;
 
-use crate::types::{Artifact, Failure, RunState, Tenant, Usage, Utterance};
+use crate::base::{Artifact, Failure, RunState, Tenant, Usage, Utterance};
 
 /// Never reused, even after its session is deleted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

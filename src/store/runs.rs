@@ -5,7 +5,7 @@ use super::{
     sessions::{Locked, ROW_BYTES},
     sql::{Row, Sql, args},
 };
-use crate::types::{RunState, Tenant};
+use crate::base::{RunState, Tenant};
 
 /// The key of a session's latest run. With `MAX(key)`, PostgreSQL may choose a plan that reads many runs.
 macro_rules! latest_run {

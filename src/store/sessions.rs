@@ -7,7 +7,7 @@ use super::{
     runs::latest_run,
     sql::{Sql, args},
 };
-use crate::types::Tenant;
+use crate::base::Tenant;
 
 /// What a session, run, agent or file counts besides its content, so that empty ones are not free.
 pub const ROW_BYTES: i64 = 256;

@@ -4,7 +4,7 @@ use std::{path::PathBuf, time::Duration};
 
 use sqlx::postgres::PgConnectOptions;
 
-use crate::types::Variables;
+use crate::base::Variables;
 
 const DAY: Duration = Duration::from_secs(86_400);
 

@@ -6,7 +6,7 @@ mod schema;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::types::{Problem, Variables};
+use crate::base::{Problem, Variables};
 
 fn limits(variables: &[(&str, &str)]) -> Limits {
     Limits::read(&Variables::new(variables.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect()))

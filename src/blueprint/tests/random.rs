@@ -171,7 +171,7 @@ fn sound_teams_compile_and_survive_being_written() {
 #[test]
 fn spoiled_teams_get_problems_or_a_true_plan_and_never_a_panic() {
     let (mut malformed, mut unsound, mut sound) = (0, 0, 0);
-    for seed in 0..crate::types::mutations(4_000) {
+    for seed in 0..crate::base::mutations(4_000) {
         let mut rng = Rng::with_seed(seed);
         let mut document = document(&mut rng);
         (0..rng.usize(1..4)).for_each(|_| spoil(&mut rng, &mut document));

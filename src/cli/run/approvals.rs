@@ -14,8 +14,8 @@ use tokio::{
 
 use super::progress::Progress;
 use crate::{
+    api::wire::{Approval, ApprovalRequest},
     cli::terminal::{draw, inert, note, one_line},
-    proto::{Approval, ApprovalRequest},
 };
 
 /// How long the reader of standard input is given to hand over what was typed before the question.

@@ -8,12 +8,12 @@ use std::{
 use tokio::{fs::File, io::AsyncWriteExt};
 
 use crate::{
+    api::wire::{Artifact, GetArtifactRequest},
     cli::{
         Outcome,
         connection::{Client, explain},
         terminal::note,
     },
-    proto::{Artifact, GetArtifactRequest},
 };
 
 /// Gives a problem for each file that could not be saved. Ctrl-C stops it.

@@ -13,17 +13,16 @@ use tonic::{Code, Status};
 
 use super::{approvals::Approvals, json::JsonLines, progress::Progress};
 use crate::{
+    api::wire::{
+        Artifact, Cancel, ResumeRun, RunFinished, RunHandoffRequest, RunHandoffResponse, StartRun, blueprints,
+        run_handoff_request::Request, run_handoff_response::Event,
+    },
+    base::Variables,
     blueprint::Blueprint,
     cli::{
         Outcome,
         connection::{Client, explain},
     },
-    proto::{
-        Artifact, Cancel, ResumeRun, RunFinished, RunHandoffRequest, RunHandoffResponse, StartRun,
-        run_handoff_request::Request, run_handoff_response::Event,
-    },
-    server::blueprints,
-    types::Variables,
 };
 
 const FRAME_TIME: Duration = Duration::from_millis(100);

@@ -4,8 +4,8 @@ use prost::Message;
 use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor};
 
 use crate::{
+    api::wire::{DESCRIPTORS, RunHandoffResponse},
     cli::{Outcome, terminal},
-    proto::{DESCRIPTORS, RunHandoffResponse},
 };
 
 pub struct JsonLines(MessageDescriptor);

@@ -22,11 +22,10 @@ use super::{
     terminal::{self, counted, note},
 };
 use crate::{
+    api::wire::{AgentBlueprint, Attachment, RunFinished, RunState, StartRun, blueprints, start_run::Target},
     app::Extensions,
+    base::new_id,
     blueprint::Limits,
-    proto::{AgentBlueprint, Attachment, RunFinished, RunState, StartRun, start_run::Target},
-    server::blueprints,
-    types::new_id,
 };
 use follow::{Follower, Patience, Record};
 

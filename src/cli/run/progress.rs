@@ -13,10 +13,10 @@ use super::{
     tree::Tree,
 };
 use crate::{
+    api::wire::{NodeState, RunFinished, RunHandoffResponse, run_handoff_response::Event},
+    base::shorten,
     blueprint::Blueprint,
     cli::terminal::{counted, note, one_line},
-    proto::{NodeState, RunFinished, RunHandoffResponse, run_handoff_response::Event},
-    types::shorten,
 };
 
 const LONGEST_DETAIL: usize = 200;

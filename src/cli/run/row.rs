@@ -5,9 +5,9 @@ use std::time::{Duration, Instant, SystemTime};
 use console::{Alignment, Style, pad_str, truncate_str};
 
 use crate::{
+    api::wire::{NodeState, run_handoff_response::Event},
+    base::shorten,
     cli::terminal::one_line,
-    proto::{NodeState, run_handoff_response::Event},
-    types::shorten,
 };
 
 const SPINNER: [&str; 10] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏"];

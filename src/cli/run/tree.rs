@@ -10,9 +10,9 @@ use console::{measure_text_width, truncate_str};
 
 use super::row::{Columns, Row, State, dim};
 use crate::{
+    api::wire::{NodeState, RunHandoffResponse, run_handoff_response::Event},
     blueprint::{Blueprint, NodeKind},
     cli::{outline::outline, terminal::inert},
-    proto::{NodeState, RunHandoffResponse, run_handoff_response::Event},
 };
 
 const TEXT_ROWS: usize = 5;
@@ -147,8 +147,8 @@ fn wrap(text: &str, width: usize) -> Vec<String> {
 mod tests {
     use super::*;
     use crate::{
+        api::wire::{NodeFinished, NodeStarted, TextDelta, Usage},
         blueprint::tests::random,
-        proto::{NodeFinished, NodeStarted, TextDelta, Usage},
     };
 
     #[test]

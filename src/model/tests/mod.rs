@@ -11,7 +11,7 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 
 use super::{Message, Observer, Reply, Request, Settings, assembly::Assembly, fault::Fault, quirks::Quirks};
-use crate::types::{Failure, Tenant, Tokens, ToolSpec, Variables};
+use crate::base::{Failure, Tenant, Tokens, ToolSpec, Variables};
 
 #[derive(Debug, Default, PartialEq)]
 struct Heard {

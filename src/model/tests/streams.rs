@@ -108,7 +108,7 @@ async fn mutated_samples_never_panic() {
     let samples = samples();
     let mut random = fastrand::Rng::with_seed(2);
     let mut replies = 0;
-    let rounds = crate::types::mutations(3000);
+    let rounds = crate::base::mutations(3000);
     for _ in 0..rounds {
         let mut body = samples[random.usize(..samples.len())].1.clone();
         for _ in 0..random.usize(1..4) {

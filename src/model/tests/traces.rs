@@ -12,8 +12,8 @@ use tracing_subscriber::layer::SubscriberExt;
 
 use super::{Heard, variables};
 use crate::{
+    base::Tenant,
     model::{Choice, Models, Request, Settings},
-    types::Tenant,
 };
 
 #[derive(Clone, Debug, Default)]

@@ -11,7 +11,7 @@ use bytes::Bytes;
 use postgres::Postgres;
 
 use super::{sql::args, *};
-use crate::types::{RunState, Tenant, Variables};
+use crate::base::{RunState, Tenant, Variables};
 
 /// Makes a test of each function for each kind of store.
 macro_rules! suite {

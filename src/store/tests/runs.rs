@@ -3,7 +3,7 @@
 use futures::{FutureExt, future::join_all};
 
 use super::*;
-use crate::types::{FailureCode, Tokens, Usage, Utterance};
+use crate::base::{FailureCode, Tokens, Usage, Utterance};
 
 suite!([memory, sqlite, postgres]:
     a_session_has_one_run_at_a_time,

@@ -3,7 +3,7 @@
 use futures::future::join_all;
 
 use super::*;
-use crate::types::Utterance;
+use crate::base::Utterance;
 
 suite!([memory, sqlite, postgres]:
     sessions_belong_to_tenants_and_keys_are_not_reused,

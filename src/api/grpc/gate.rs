@@ -1,0 +1,188 @@
+//! What every call to the API passes first: authentication, admission, its deadline, its span and its metric.
+
+use std::{
+    convert::Infallible,
+    sync::Arc,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use tokio::{runtime::Handle, time::Instant};
+use tokio_util::task::AbortOnDropHandle;
+use tonic::{
+    Code, Status,
+    body::Body,
+    codec::CompressionEncoding,
+    codegen::{BoxFuture, Service as HttpService},
+    server::NamedService,
+};
+use tracing::Instrument;
+
+use super::Service;
+use crate::{
+    api::{
+        transport::auth::Auth,
+        wire::delegation_service_server::{DelegationServiceServer, SERVICE_NAME},
+    },
+    base::{
+        Refusal, RefusalKind,
+        telemetry::{self, METRICS},
+    },
+    engine::supervisor::Sessions,
+};
+
+pub const RUN_HANDOFF: &str = "RunHandoff";
+const METHODS: [&str; 9] = [
+    RUN_HANDOFF,
+    "CollectResources",
+    "CreateAgents",
+    "ListTools",
+    "CallTool",
+    "CancelRun",
+    "GetSession",
+    "DeleteSession",
+    "GetArtifact",
+];
+
+/// When the caller stops waiting. A stream outlives its handler, so it has to watch this itself.
+#[derive(Clone, Copy)]
+pub struct Deadline(pub Instant);
+
+#[derive(Clone)]
+pub struct Gate {
+    inner: DelegationServiceServer<Service>,
+    sessions: Arc<Sessions>,
+    auth: Arc<Auth>,
+    pool: Handle,
+}
+
+impl Gate {
+    pub fn new(service: Service, auth: Auth) -> Self {
+        let (sessions, max_request_bytes) = (service.sessions.clone(), service.streams.max_request_bytes);
+        let pool = service.cores.pool.clone();
+        let inner = DelegationServiceServer::new(service)
+            .max_decoding_message_size(max_request_bytes)
+            .accept_compressed(CompressionEncoding::Gzip)
+            .send_compressed(CompressionEncoding::Gzip);
+        Self { inner, sessions, auth: Arc::new(auth), pool }
+    }
+
+    async fn admit(mut self, mut request: http::Request<Body>) -> Result<http::Response<Body>, Status> {
+        let tenant = self.auth.tenant(request.headers(), request.extensions())?;
+        let _permit = self.sessions.admit_call(&tenant)?;
+        request.extensions_mut().insert(tenant);
+        // Most clients accept gzip without being asked, and it only makes a stream of deltas larger and slower.
+        if request.headers().get("grpc-encoding").is_none_or(|encoding| encoding != "gzip") {
+            request.headers_mut().remove("grpc-accept-encoding");
+        }
+        let Ok(response) = match deadline(request.headers()) {
+            None => self.inner.call(request).await,
+            Some(deadline) => {
+                request.extensions_mut().insert(Deadline(deadline));
+                tokio::time::timeout_at(deadline, self.inner.call(request)).await.map_err(|_| too_late())?
+            }
+        };
+        match Status::from_header_map(response.headers()) {
+            Some(status) if status.code() == Code::OutOfRange => Err(too_large(&status).into()),
+            _ => Ok(response),
+        }
+    }
+}
+
+impl NamedService for Gate {
+    const NAME: &'static str = SERVICE_NAME;
+}
+
+impl HttpService<http::Request<Body>> for Gate {
+    type Response = http::Response<Body>;
+    type Error = Infallible;
+    type Future = BoxFuture<Self::Response, Infallible>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: http::Request<Body>) -> Self::Future {
+        let named = request.uri().path().rsplit('/').next();
+        let method = METHODS.into_iter().find(|method| Some(*method) == named).unwrap_or("unknown");
+        let new_span = || {
+            tracing::info_span!(
+                "rpc",
+                otel.name = format!("{SERVICE_NAME}/{method}"),
+                otel.kind = "server",
+                rpc.system = "grpc",
+                rpc.service = SERVICE_NAME,
+                rpc.method = method,
+                rpc.grpc.status_code = tracing::field::Empty,
+            )
+        };
+        let span = if telemetry::is_traced(request.headers()) { new_span() } else { tracing::Span::none() };
+        telemetry::continue_trace(&span, request.headers());
+        let (gate, started) = (self.clone(), Instant::now());
+        let answer = async move {
+            let response = gate.admit(request).await.unwrap_or_else(Status::into_http);
+            let code = response.headers().get(Status::GRPC_STATUS).map(|code| Code::from_bytes(code.as_bytes()));
+            if code.is_some() || method != RUN_HANDOFF {
+                record(method, code.unwrap_or(Code::Ok), started);
+            }
+            Ok(response)
+        };
+        if method == RUN_HANDOFF {
+            return Box::pin(answer.instrument(span));
+        }
+        // Ranking a large catalog here would hold up this core's streams.
+        let task = AbortOnDropHandle::new(self.pool.spawn(answer.instrument(span)));
+        Box::pin(async { task.await.unwrap_or_else(|_| Ok(Status::internal("the call crashed").into_http())) })
+    }
+}
+
+/// Notes how a call ended. It must be called in the call's span.
+pub fn record(method: &'static str, code: Code, started: Instant) {
+    const CODES: [&str; 17] = [
+        "OK",
+        "CANCELLED",
+        "UNKNOWN",
+        "INVALID_ARGUMENT",
+        "DEADLINE_EXCEEDED",
+        "NOT_FOUND",
+        "ALREADY_EXISTS",
+        "PERMISSION_DENIED",
+        "RESOURCE_EXHAUSTED",
+        "FAILED_PRECONDITION",
+        "ABORTED",
+        "OUT_OF_RANGE",
+        "UNIMPLEMENTED",
+        "INTERNAL",
+        "UNAVAILABLE",
+        "DATA_LOSS",
+        "UNAUTHENTICATED",
+    ];
+    tracing::Span::current().record("rpc.grpc.status_code", code as i64);
+    let labels = [("method", method), ("code", CODES[code as usize])];
+    METRICS.rpc_duration.get_or_create(&labels).observe(started.elapsed().as_secs_f64());
+}
+
+pub fn too_late() -> Status {
+    Status::deadline_exceeded("the call's deadline has passed")
+}
+
+/// tonic refuses a long message as `OUT_OF_RANGE`, which here means expired events.
+pub fn too_large(status: &Status) -> Refusal {
+    RefusalKind::ResourceExhausted.because(format!("{} (HANDOFF_MAX_REQUEST_BYTES)", status.message()))
+}
+
+fn deadline(headers: &http::HeaderMap) -> Option<Instant> {
+    let timeout = headers.get("grpc-timeout")?.to_str().ok()?;
+    let (amount, unit) = timeout.split_at_checked(timeout.len().checked_sub(1)?)?;
+    let unit = match unit {
+        "H" => Duration::from_secs(3600),
+        "M" => Duration::from_secs(60),
+        "S" => Duration::from_secs(1),
+        "m" => Duration::from_millis(1),
+        "u" => Duration::from_micros(1),
+        "n" => Duration::from_nanos(1),
+        _ => return None,
+    };
+    // A little early, to come before tonic's own timer, which answers `CANCELLED`.
+    Instant::now().checked_add(unit.checked_mul(amount.parse().ok()?)?.saturating_sub(Duration::from_millis(2)))
+}

@@ -1,0 +1,154 @@
+//! Binds the ports, serves the API, health and reflection, and drains.
+
+pub mod auth;
+mod health;
+mod incoming;
+mod rotating;
+mod tls;
+
+use std::{
+    io::Write,
+    net::{SocketAddr, ToSocketAddrs},
+    time::Duration,
+};
+
+use tokio::{net::TcpListener, task::JoinSet, time::Instant};
+use tokio_rustls::rustls::ServerConfig;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use tonic::{service::Routes, transport::Server};
+
+use crate::{
+    api::{
+        grpc::{Service, gate::Gate},
+        wire,
+    },
+    base::Variables,
+};
+
+use {auth::Auth, health::Health, rotating::Rotating};
+
+const LISTEN: &str = "HANDOFF_LISTEN";
+const METRICS_LISTEN: &str = "HANDOFF_METRICS_LISTEN";
+/// Pings find the listeners whose machines have gone without a word.
+const PING_INTERVAL: Duration = Duration::from_secs(30);
+const MAX_STREAMS_A_CONNECTION: u32 = 50_000;
+/// How long clients have to read their last messages after a drain.
+const FAREWELL: Duration = Duration::from_secs(1);
+
+pub struct Settings {
+    listen: SocketAddr,
+    metrics: Option<SocketAddr>,
+    tls: Option<Rotating<ServerConfig>>,
+    auth: Auth,
+    drain_time: Duration,
+}
+
+impl Settings {
+    pub fn read(variables: &Variables) -> Self {
+        let listen = address(variables, LISTEN).unwrap_or(([127, 0, 0, 1], 50051).into());
+        let is_guarded = variables.flag("HANDOFF_TRUST_MESH", false) || Auth::is_configured(variables);
+        if !listen.ip().is_loopback() && !is_guarded {
+            let reason = "an address other than loopback needs HANDOFF_TOKENS_FILE or HANDOFF_TLS_CLIENT_CA, or \
+                          --trust-mesh if a mesh decides who may call";
+            variables.reject(LISTEN, reason);
+        }
+        Self {
+            listen,
+            metrics: address(variables, METRICS_LISTEN),
+            tls: tls::read(variables),
+            auth: Auth::read(variables),
+            drain_time: variables.duration("HANDOFF_DRAIN_TIMEOUT", Duration::from_secs(25)),
+        }
+    }
+}
+
+fn address(variables: &Variables, name: &str) -> Option<SocketAddr> {
+    let text = variables.text(name)?;
+    let address = text.to_socket_addrs().ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
+    if address.is_none() {
+        variables.reject(name, format!("{text:?} is not a host and a port, such as 127.0.0.1:50051"));
+    }
+    address
+}
+
+/// The API alone, for a caller in the same process.
+pub fn routes(service: Service) -> Routes {
+    Routes::new(Gate::new(service, Auth::default()))
+}
+
+/// Serves until `shutdown`, and then drains.
+pub async fn serve(service: Service, settings: Settings, shutdown: impl Future<Output = ()>) -> Result<(), String> {
+    let (sessions, cores) = (service.sessions.clone(), service.cores.clone());
+    let (reporter, health_service) = tonic_health::server::health_reporter();
+    let health = Health::new(reporter);
+    health.set(true).await;
+    let reflection = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(wire::DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+            .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
+    };
+    let routes = Routes::new(Gate::new(service, settings.auth))
+        .add_service(health_service)
+        .add_service(reflection().build_v1().map_err(|error| error.to_string())?)
+        .add_service(reflection().build_v1alpha().map_err(|error| error.to_string())?);
+
+    let (listener, address) = bind(LISTEN, settings.listen)?;
+    let mut _metrics_task = None;
+    if let Some(wanted) = settings.metrics {
+        let (listener, address) = bind(METRICS_LISTEN, wanted)?;
+        tracing::info!(%address, "serving metrics");
+        _metrics_task = Some(AbortOnDropHandle::new(tokio::spawn(health.clone().serve_http(listener, cores.clone()))));
+    }
+    tracing::info!(%address, tls = settings.tls.is_some(), "serving");
+    let _ = writeln!(std::io::stdout(), "listening on {address}");
+
+    let drained = CancellationToken::new();
+    let (mut inlets, mut servers) = (Vec::new(), JoinSet::new());
+    for core in cores.each() {
+        let (inlet, sockets) = incoming::queue();
+        let server = Server::builder()
+            .http2_keepalive_interval(Some(PING_INTERVAL))
+            .max_concurrent_streams(MAX_STREAMS_A_CONNECTION)
+            .add_routes(routes.clone());
+        let drained = drained.clone().cancelled_owned();
+        match settings.tls.clone() {
+            Some(tls) => {
+                servers.spawn_on(server.serve_with_incoming_shutdown(incoming::secured(sockets, tls), drained), core)
+            }
+            None => servers.spawn_on(server.serve_with_incoming_shutdown(sockets, drained), core),
+        };
+        inlets.push(inlet);
+    }
+    let serving = async {
+        drained.run_until_cancelled(incoming::deal(listener, inlets)).await;
+        servers.join_all().await.into_iter().collect::<Result<(), _>>()
+    };
+    let draining = async {
+        tokio::select! {
+            () = shutdown => {}
+            () = health.follow(sessions.store().health()) => {}
+        }
+        tracing::info!("draining");
+        health.set(false).await;
+        sessions.drain(Instant::now() + settings.drain_time).await;
+        drained.cancel();
+        tokio::time::sleep(FAREWELL).await;
+    };
+    tokio::select! {
+        served = serving => served.map_err(|error| error.to_string()),
+        () = draining => Ok(()),
+    }
+}
+
+fn bind(setting: &str, address: SocketAddr) -> Result<(TcpListener, SocketAddr), String> {
+    const BACKLOG: u32 = 4096;
+    let listen = || {
+        let socket = if address.is_ipv4() { tokio::net::TcpSocket::new_v4() } else { tokio::net::TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        let bound = socket.local_addr()?;
+        Ok((socket.listen(BACKLOG)?, bound))
+    };
+    listen().map_err(|error: std::io::Error| format!("{setting}: cannot listen on {address}: {error}"))
+}

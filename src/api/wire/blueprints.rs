@@ -1,0 +1,155 @@
+//! Blueprints to and from their messages.
+
+use super::{agent_blueprint::Body, node::Kind};
+use crate::{
+    api::wire,
+    base::Problem,
+    blueprint::{Blueprint, Edge, LlmNode, Node, NodeKind, OnFailure, PythonTool, unless_blank},
+};
+
+/// Adds to `problems` only what a `Blueprint` cannot express; `check_form` finds the rest.
+pub fn from_proto(blueprint: wire::AgentBlueprint, field: &str, problems: &mut Vec<Problem>) -> Blueprint {
+    let wire::AgentBlueprint { name, task, body } = blueprint;
+    let llm = match body {
+        Some(Body::Graph(wire::Graph { root_node, nodes })) => {
+            let mut found = Vec::new();
+            let indexed = nodes.into_iter().enumerate();
+            let nodes =
+                indexed.map(|(index, node)| node_from_proto(node, |fault| found.push((index, fault)))).collect();
+            let problem = |(index, (name, message))| Problem::new(format!("{field}.nodes[{index}]{name}"), message);
+            problems.extend(found.into_iter().take(MOST_PROBLEMS).map(problem));
+            return Blueprint { name, task, root_node, nodes };
+        }
+        Some(Body::Llm(llm)) => llm_from_proto(llm),
+        None => {
+            problems.push(Problem::new(field, "has no body; set llm for a single node, or graph for a team"));
+            LlmNode::default()
+        }
+    };
+    let node = Node { id: name.clone(), description: String::new(), kind: NodeKind::Llm(llm) };
+    Blueprint { root_node: name.clone(), name, task, nodes: vec![node] }
+}
+
+/// An empty node takes two bytes to send, and its problem far more to report.
+const MOST_PROBLEMS: usize = 100;
+
+fn node_from_proto(node: wire::Node, mut report: impl FnMut((&'static str, &'static str))) -> Node {
+    let kind = match node.kind {
+        Some(Kind::Llm(llm)) => NodeKind::Llm(llm_from_proto(llm)),
+        Some(Kind::Sequential(wire::SequentialNode { children })) => NodeKind::Sequential { children },
+        Some(Kind::Parallel(wire::ParallelNode { children, on_failure, max_concurrency })) => {
+            let on_failure = match wire::OnFailure::try_from(on_failure) {
+                Ok(wire::OnFailure::Unspecified | wire::OnFailure::Fail) => OnFailure::Fail,
+                Ok(wire::OnFailure::Continue) => OnFailure::Continue,
+                Err(_) => {
+                    report((".on_failure", "must be ON_FAILURE_FAIL or ON_FAILURE_CONTINUE"));
+                    OnFailure::Fail
+                }
+            };
+            NodeKind::Parallel { children, on_failure, max_concurrency }
+        }
+        Some(Kind::Loop(wire::LoopNode { children, max_iterations, output_node })) => {
+            NodeKind::Loop { children, max_iterations, output_node: output_node.and_then(unless_blank) }
+        }
+        Some(Kind::Workflow(wire::WorkflowNode { edges, max_concurrency, max_iterations })) => NodeKind::Workflow {
+            edges: edges.into_iter().map(edge_from_proto).collect(),
+            max_concurrency,
+            max_iterations,
+        },
+        None => {
+            report(("", "has no kind; set one of llm, sequential, parallel, loop, workflow"));
+            NodeKind::Llm(LlmNode::default())
+        }
+    };
+    Node { id: node.id, description: node.description, kind }
+}
+
+fn llm_from_proto(llm: wire::LlmNode) -> LlmNode {
+    let tool = |wire::PythonTool { name, description, code, entrypoint, dependencies }| PythonTool {
+        name,
+        description,
+        code,
+        entrypoint: entrypoint.and_then(unless_blank),
+        dependencies,
+    };
+    LlmNode {
+        instruction: llm.instruction,
+        resources: llm.resources,
+        python_tools: llm.python_tools.into_iter().map(tool).collect(),
+        model_name: llm.model_name.into_iter().filter_map(unless_blank).collect(),
+        model_provider: llm.model_provider.and_then(unless_blank),
+        model_api_base: llm.model_api_base.and_then(unless_blank),
+    }
+}
+
+fn edge_from_proto(edge: wire::Edge) -> Edge {
+    Edge { from: edge.from_node, to: edge.to_node, routes: edge.routes.into_iter().filter_map(unless_blank).collect() }
+}
+
+/// A blueprint that came as a single `llm` goes back as one.
+pub fn to_proto(blueprint: &Blueprint) -> wire::AgentBlueprint {
+    let body = match blueprint.nodes.as_slice() {
+        [Node { id, description, kind: NodeKind::Llm(llm) }] if *id == blueprint.name && description.is_empty() => {
+            Body::Llm(llm_to_proto(llm.clone()))
+        }
+        nodes => Body::Graph(wire::Graph {
+            root_node: blueprint.root_node.clone(),
+            nodes: nodes.iter().cloned().map(node_to_proto).collect(),
+        }),
+    };
+    wire::AgentBlueprint { name: blueprint.name.clone(), task: blueprint.task.clone(), body: Some(body) }
+}
+
+fn node_to_proto(Node { id, description, kind }: Node) -> wire::Node {
+    let kind = match kind {
+        NodeKind::Llm(llm) => Kind::Llm(llm_to_proto(llm)),
+        NodeKind::Sequential { children } => Kind::Sequential(wire::SequentialNode { children }),
+        NodeKind::Parallel { children, on_failure, max_concurrency } => {
+            let on_failure = match on_failure {
+                OnFailure::Fail => wire::OnFailure::Unspecified,
+                OnFailure::Continue => wire::OnFailure::Continue,
+            };
+            Kind::Parallel(wire::ParallelNode { children, on_failure: on_failure.into(), max_concurrency })
+        }
+        NodeKind::Loop { children, max_iterations, output_node } => {
+            Kind::Loop(wire::LoopNode { children, max_iterations, output_node })
+        }
+        NodeKind::Workflow { edges, max_concurrency, max_iterations } => {
+            let edge = |Edge { from, to, routes }| wire::Edge { from_node: from, to_node: to, routes };
+            Kind::Workflow(wire::WorkflowNode {
+                edges: edges.into_iter().map(edge).collect(),
+                max_concurrency,
+                max_iterations,
+            })
+        }
+    };
+    wire::Node { id, description, kind: Some(kind) }
+}
+
+fn llm_to_proto(llm: LlmNode) -> wire::LlmNode {
+    let LlmNode { instruction, resources, python_tools, model_name, model_provider, model_api_base } = llm;
+    let tool = |PythonTool { name, description, code, entrypoint, dependencies }| wire::PythonTool {
+        name,
+        description,
+        code,
+        entrypoint,
+        dependencies,
+    };
+    let python_tools = python_tools.into_iter().map(tool).collect();
+    wire::LlmNode { instruction, resources, python_tools, model_name, model_provider, model_api_base }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::blueprint::tests::random;
+
+    #[test]
+    fn typed_and_json_input_give_equal_values() {
+        for blueprint in random::blueprints(300) {
+            let mut problems = Vec::new();
+            assert_eq!(from_proto(to_proto(&blueprint), "blueprint", &mut problems), blueprint);
+            assert_eq!(problems, []);
+        }
+    }
+}

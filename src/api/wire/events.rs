@@ -1,0 +1,131 @@
+//! A run's journal entries as messages.
+
+use std::time::{Duration, SystemTime};
+
+use super::{NodeState, blueprints, run_handoff_response::Event};
+use crate::{
+    api::wire,
+    base::{Artifact, Failure, FailureCode, RunState, Usage},
+    engine::format::{Call, Ending, Entry, Fact},
+};
+
+/// `None` for a step that listeners are not sent.
+pub fn response(entry: &Entry, answered: bool) -> Option<wire::RunHandoffResponse> {
+    let place = entry.place.as_deref();
+    Some(wire::RunHandoffResponse {
+        event: Some(event(entry)?),
+        sequence: entry.sequence,
+        time: SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(entry.time)).map(Into::into),
+        agent: place.map(|place| place.agent.clone()).unwrap_or_default(),
+        node: place.map(|place| place.node.clone()).unwrap_or_default(),
+        execution_id: place.map(|place| place.execution.clone()).unwrap_or_default(),
+        answered,
+    })
+}
+
+pub fn heartbeat() -> wire::RunHandoffResponse {
+    let event = Some(Event::Heartbeat(wire::Heartbeat {}));
+    wire::RunHandoffResponse { time: Some(SystemTime::now().into()), event, ..Default::default() }
+}
+
+fn event(entry: &Entry) -> Option<Event> {
+    Some(match &entry.fact {
+        Fact::RunStarted { session_id, run_id } => {
+            Event::RunStarted(wire::RunStarted { session_id: session_id.clone(), run_id: run_id.clone() })
+        }
+        Fact::Handoff(blueprint) => Event::Handoff(wire::Handoff { blueprint: Some(blueprints::to_proto(blueprint)) }),
+        Fact::NodeStarted { iteration, answer } => Event::NodeStarted(wire::NodeStarted {
+            parent_execution_id: entry.place.as_ref()?.parent_execution().to_owned(),
+            iteration: *iteration,
+            answer: *answer,
+        }),
+        Fact::Text(text) => Event::TextDelta(wire::TextDelta { text: text.clone() }),
+        Fact::Reasoning(text) => Event::ReasoningDelta(wire::ReasoningDelta { text: text.clone() }),
+        Fact::Retrying { reason, discard_after } => {
+            Event::NodeRetrying(wire::NodeRetrying { reason: reason.clone(), discard_after: *discard_after })
+        }
+        Fact::ToolCall { call, client } => {
+            let Call { id: call_id, name, arguments_json } = Call::clone(call);
+            Event::ToolCall(wire::ToolCall { call_id, name, arguments_json, client: *client })
+        }
+        Fact::ToolResult { call_id, outcome } => Event::ToolResult(wire::ToolResult {
+            call_id: call_id.clone(),
+            result_json: outcome.result_json.clone(),
+            is_error: outcome.is_error,
+        }),
+        Fact::ApprovalRequest(call) => {
+            let Call { id: call_id, name, arguments_json } = Call::clone(call);
+            Event::ApprovalRequest(wire::ApprovalRequest { call_id, name, arguments_json })
+        }
+        Fact::Artifact(file) => Event::Artifact(artifact(Artifact::clone(file))),
+        Fact::NodeFinished { ending, usage: used } => {
+            let (state, output, failure) = match &**ending {
+                Ending::Completed(output) => (NodeState::Completed, output.as_ref(), None),
+                Ending::Failed(failure) => (NodeState::Failed, "", Some(failure)),
+                Ending::Cancelled => (NodeState::Cancelled, "", None),
+                Ending::Skipped => (NodeState::Skipped, "", None),
+            };
+            let (output, usage) = (output.to_owned(), Some(usage(used)));
+            Event::NodeFinished(wire::NodeFinished { state: state.into(), output, usage, error: failure.map(error) })
+        }
+        Fact::RunSuspended { call_ids } => Event::RunSuspended(wire::RunSuspended { call_ids: call_ids.clone() }),
+        Fact::RunFinished(end) => Event::RunFinished(wire::RunFinished {
+            state: state(end.state).into(),
+            output: end.output.to_string(),
+            usage: Some(usage(&end.usage)),
+            error: end.failure.as_ref().map(error),
+        }),
+        Fact::Spent { .. } | Fact::Reply(_) | Fact::Answer { .. } | Fact::Rested => return None,
+    })
+}
+
+pub fn artifact(Artifact { name, media_type, size }: Artifact) -> wire::Artifact {
+    wire::Artifact { name, media_type, size }
+}
+
+pub fn state(state: RunState) -> wire::RunState {
+    match state {
+        RunState::Running => wire::RunState::Running,
+        RunState::Suspended => wire::RunState::Suspended,
+        RunState::Completed => wire::RunState::Completed,
+        RunState::Failed => wire::RunState::Failed,
+        RunState::Cancelled => wire::RunState::Cancelled,
+        RunState::BudgetExceeded => wire::RunState::BudgetExceeded,
+    }
+}
+
+pub fn usage(usage: &Usage) -> wire::Usage {
+    let total = usage.total();
+    let models = usage.0.iter().map(|(model, tokens)| wire::ModelUsage {
+        model: model.clone(),
+        model_calls: tokens.calls,
+        input_tokens: tokens.input,
+        cached_input_tokens: tokens.cached_input,
+        output_tokens: tokens.output,
+    });
+    wire::Usage {
+        model_calls: total.calls,
+        input_tokens: total.input,
+        cached_input_tokens: total.cached_input,
+        output_tokens: total.output,
+        models: models.collect(),
+    }
+}
+
+pub fn error(failure: &Failure) -> wire::Error {
+    use wire::ErrorCode as Code;
+    let code = match failure.code {
+        FailureCode::ModelFailed => Code::ModelFailed,
+        FailureCode::ContextTooLong => Code::ContextTooLong,
+        FailureCode::OutputLimit => Code::OutputLimit,
+        FailureCode::EmptyOutput => Code::EmptyOutput,
+        FailureCode::InvalidOutput => Code::InvalidOutput,
+        FailureCode::NoRoute => Code::NoRoute,
+        FailureCode::IterationLimit => Code::IterationLimit,
+        FailureCode::BudgetExceeded => Code::BudgetExceeded,
+        FailureCode::Cancelled => Code::Cancelled,
+        FailureCode::ResourceUnavailable => Code::ResourceUnavailable,
+        FailureCode::Internal => Code::Internal,
+    };
+    wire::Error { code: code.into(), message: failure.message.clone(), retryable: failure.retryable }
+}

@@ -1,0 +1,23 @@
+//! What every layer shares: errors, ids, usage, settings, telemetry and HTTP clients. It imports no other layer.
+
+mod cores;
+mod error;
+mod ids;
+pub mod net;
+mod settings;
+pub mod telemetry;
+#[cfg(test)]
+mod testing;
+mod text;
+mod usage;
+mod values;
+
+pub use cores::Cores;
+pub use error::{Failure, FailureCode, Problem, Refusal, RefusalKind};
+pub use ids::{Tenant, new_id, sha256_hex};
+pub use settings::Variables;
+#[cfg(test)]
+pub use testing::mutations;
+pub use text::{decode_text, one_line, shorten};
+pub use usage::{Tokens, Usage};
+pub use values::{Artifact, RunState, ToolSpec, Utterance};

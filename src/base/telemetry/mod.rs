@@ -1,0 +1,144 @@
+//! Logs, traces and metrics. None of them is ever given a prompt, a reply or a key.
+
+mod metrics;
+
+use std::{
+    collections::HashMap,
+    io::IsTerminal,
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
+
+use opentelemetry::{
+    propagation::TextMapPropagator,
+    trace::{TraceContextExt, TracerProvider},
+};
+use opentelemetry_otlp::{SpanExporter, WithTonicConfig};
+use opentelemetry_sdk::{Resource, propagation::TraceContextPropagator, trace::SdkTracerProvider};
+use tonic::transport::{ClientTlsConfig, Endpoint};
+use tracing::{Metadata, Span, level_filters::LevelFilter};
+use tracing_opentelemetry::OpenTelemetrySpanExt;
+use tracing_subscriber::{
+    Layer,
+    filter::{FilterExt, Targets, dynamic_filter_fn, filter_fn},
+    layer::SubscriberExt,
+    util::SubscriberInitExt,
+};
+
+use super::Variables;
+pub use metrics::{Counted, METRICS, outcome};
+
+/// Set if spans serve only to pass a caller's trace on to the model.
+static ONLY_RELAYING: AtomicBool = AtomicBool::new(false);
+
+pub struct Settings {
+    level: LevelFilter,
+    json: bool,
+    collector: Option<Endpoint>,
+    service_name: String,
+}
+
+impl Settings {
+    pub fn read(variables: &Variables) -> Self {
+        let json = match variables.text("HANDOFF_LOG_FORMAT").as_deref() {
+            None => !std::io::stderr().is_terminal(),
+            Some(format @ ("json" | "text")) => format == "json",
+            Some(other) => {
+                variables.reject("HANDOFF_LOG_FORMAT", format!("{other:?} is not json or text"));
+                true
+            }
+        };
+        let names = ["OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT"];
+        let collector = names.into_iter().find_map(|name| {
+            let endpoint = collector(variables.text(name)?);
+            endpoint.map_err(|wrong| variables.reject(name, wrong)).ok()
+        });
+        Self {
+            level: variables.parse("HANDOFF_LOG", "off, error, warn, info or debug").unwrap_or(LevelFilter::INFO),
+            json,
+            collector,
+            service_name: variables.text("OTEL_SERVICE_NAME").unwrap_or_else(|| "handoff".to_owned()),
+        }
+    }
+}
+
+fn collector(url: String) -> Result<Endpoint, String> {
+    let wrong = || "is not the URL of an OTLP collector's gRPC port, such as http://localhost:4317".to_owned();
+    let endpoint = Endpoint::from_shared(url).map_err(|_| wrong())?.timeout(Duration::from_secs(10));
+    match endpoint.uri().scheme_str() {
+        Some("http") => Ok(endpoint),
+        Some("https") => {
+            endpoint.tls_config(ClientTlsConfig::new().with_native_roots()).map_err(|error| error.to_string())
+        }
+        _ => Err(wrong()),
+    }
+}
+
+pub struct Telemetry(Option<SdkTracerProvider>);
+
+impl Telemetry {
+    pub fn start(settings: Settings) -> Result<Self, String> {
+        let provider = settings.collector.map(|endpoint| {
+            let exporter = SpanExporter::builder().with_tonic().with_channel(endpoint.connect_lazy()).build();
+            let exporter = exporter.map_err(|error| format!("OTEL_EXPORTER_OTLP_ENDPOINT: {error}"))?;
+            let resource = Resource::builder().with_service_name(settings.service_name).build();
+            Ok::<_, String>(SdkTracerProvider::builder().with_resource(resource).with_batch_exporter(exporter).build())
+        });
+        let provider = provider.transpose()?;
+
+        let logs = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
+        let logs = match settings.json {
+            true => logs.json().flatten_event(true).with_span_list(false).boxed(),
+            false => logs.with_ansi(std::io::stderr().is_terminal()).boxed(),
+        };
+        // Libraries log whole URLs and messages, which may hold keys.
+        let levels = Targets::new().with_target("handoff", settings.level);
+        let logged = levels.and(filter_fn(|item| item.is_event() || item.name() == "run"));
+
+        // With no collector the layer still carries the caller's trace through to model calls.
+        let traces = tracing_opentelemetry::layer().with_context_activation(false).with_tracked_inactivity(false);
+        let traces = traces.with_location(false).with_threads(false).with_target(false);
+        let traces = match &provider {
+            Some(provider) => traces.with_tracer(provider.tracer("handoff")).boxed(),
+            None => traces.boxed(),
+        };
+        let is_own_span = |item: &Metadata<'_>| item.is_span() && item.target().starts_with("handoff");
+        let collects = provider.is_some();
+        let is_in_trace = dynamic_filter_fn(move |span, context| {
+            collects || span.name() == "rpc" || context.lookup_current().is_some()
+        });
+        let traced = filter_fn(is_own_span).and(is_in_trace);
+        let layers = vec![logs.with_filter(logged).boxed(), traces.with_filter(traced).boxed()];
+        // A program that embeds the service may have a subscriber of its own already.
+        let is_ours = tracing_subscriber::registry().with(layers).try_init().is_ok();
+        ONLY_RELAYING.store(is_ours && !collects, Ordering::Relaxed);
+        Ok(Self(provider))
+    }
+
+    /// Sends the spans that are still waiting.
+    pub async fn close(self) {
+        if let Some(provider) = self.0 {
+            let _ = tokio::task::spawn_blocking(move || provider.shutdown_with_timeout(Duration::from_secs(2))).await;
+        }
+    }
+}
+
+/// Whether anything would come of the spans of a call with these headers.
+pub fn is_traced(headers: &http::HeaderMap) -> bool {
+    !ONLY_RELAYING.load(Ordering::Relaxed) || headers.contains_key("traceparent")
+}
+
+/// Makes a child of the current span, if anything would come of it. Each span is entered for every chunk of a reply.
+pub fn child_span(make: impl FnOnce() -> Span) -> Span {
+    let is_in_trace = || Span::current().context().span().span_context().is_valid();
+    if !ONLY_RELAYING.load(Ordering::Relaxed) || is_in_trace() { make() } else { Span::none() }
+}
+
+/// Makes `span` a child of the W3C trace context in `headers`, if they have one.
+pub fn continue_trace(span: &Span, headers: &http::HeaderMap) {
+    let header = |name: &str| Some((name.to_owned(), headers.get(name)?.to_str().ok()?.to_owned()));
+    let carrier: HashMap<_, _> = ["traceparent", "tracestate"].into_iter().filter_map(header).collect();
+    if !carrier.is_empty() {
+        let _ = span.set_parent(TraceContextPropagator::new().extract(&carrier));
+    }
+}

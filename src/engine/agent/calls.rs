@@ -1,0 +1,236 @@
+//! Runs the tool calls of one reply. Every call gets a result, whatever goes wrong with it.
+
+use std::{panic::AssertUnwindSafe, sync::Arc};
+
+use futures::{FutureExt, future::join_all};
+use serde_json::{Map, Value, json};
+use tracing::Instrument;
+
+use super::toolbox::{Action, Toolbox};
+use crate::{
+    base::telemetry::{self, METRICS},
+    engine::{
+        context::Stage,
+        format::{Answer, Call, CallOutcome, Fact, Place, Question, Steer},
+    },
+    model,
+    resources::tool::{Tool, ToolContext},
+};
+
+const MAX_CALLS: usize = 128;
+
+pub struct Calls<'a> {
+    pub stage: &'a Stage,
+    pub place: &'a Arc<Place>,
+    pub toolbox: &'a Toolbox<'a>,
+    /// Which reply of the execution this is.
+    pub reply: usize,
+}
+
+type Task<'a> = Result<(Action<'a>, &'a Map<String, Value>), String>;
+
+impl Calls<'_> {
+    /// One outcome for each call, in order.
+    pub async fn run(&self, calls: &[model::Call]) -> Vec<CallOutcome> {
+        let (in_turn, at_once): (Vec<_>, Vec<_>) = calls
+            .iter()
+            .enumerate()
+            .partition(|(_, call)| matches!(self.toolbox.find(&call.name), Some(Action::Delegate(_))));
+        let at_once = at_once
+            .into_iter()
+            .map(|(index, call)| async move { (index, self.call(index, call, self.task(index, call), None).await) });
+        let (mut outcomes, delegated) = tokio::join!(join_all(at_once), self.delegate(in_turn));
+        outcomes.extend(delegated);
+        outcomes.sort_by_key(|(index, _)| *index);
+        outcomes.into_iter().map(|(_, outcome)| outcome).collect()
+    }
+
+    /// The coordinator's calls run in order, so that the first handoff wins and no other reports success.
+    async fn delegate(&self, calls: Vec<(usize, &model::Call)>) -> Vec<(usize, CallOutcome)> {
+        let mut outcomes = Vec::new();
+        let mut handoff: Option<(&model::Call, CallOutcome)> = None;
+        for (index, call) in calls {
+            let settled = handoff.as_ref().map(|(first, outcome)| {
+                if (&first.name, &first.arguments) == (&call.name, &call.arguments) {
+                    CallOutcome { steer: None, ..outcome.clone() }
+                } else {
+                    CallOutcome::error("not run: an earlier call in this reply has already handed the conversation off")
+                }
+            });
+            let outcome = self.call(index, call, self.task(index, call), settled).await;
+            if outcome.steer.is_some() {
+                handoff = Some((call, outcome.clone()));
+            }
+            outcomes.push((index, outcome));
+        }
+        outcomes
+    }
+
+    fn task<'a>(&'a self, index: usize, call: &'a model::Call) -> Task<'a> {
+        if index >= MAX_CALLS {
+            return Err(format!("not run: one reply can make at most {MAX_CALLS} calls"));
+        }
+        let action = self.toolbox.find(&call.name).ok_or_else(|| self.toolbox.unknown(&call.name))?;
+        Ok((action, call.arguments.as_ref().map_err(String::clone)?))
+    }
+
+    async fn call(
+        &self,
+        index: usize,
+        call: &model::Call,
+        task: Task<'_>,
+        settled: Option<CallOutcome>,
+    ) -> CallOutcome {
+        let journal = &self.stage.journal;
+        let id = format!("call_{}_{}_{index}", self.place.execution.replace(['/', '.'], "-"), self.reply);
+        if let Some(outcome) = journal.past().outcomes.remove(&id) {
+            return outcome;
+        }
+        let arguments = call.arguments.as_ref().ok().and_then(|arguments| serde_json::to_string(arguments).ok());
+        let call = Call { id, name: call.name.clone(), arguments_json: arguments.unwrap_or_else(|| "{}".to_owned()) };
+        let span = telemetry::child_span(|| {
+            tracing::info_span!(
+                "execute_tool",
+                otel.name = format!("execute_tool {}", call.name),
+                otel.status_code = tracing::field::Empty,
+                gen_ai.operation.name = "execute_tool",
+                gen_ai.tool.name = call.name,
+                gen_ai.tool.call.id = call.id,
+            )
+        });
+        let task = match settled {
+            Some(outcome) => Err(outcome),
+            None => task.map_err(|message| CallOutcome::error(&message)),
+        };
+        let outcome = self.perform(&call, task).instrument(span.clone()).await;
+        METRICS.tool_calls.get_or_create(&telemetry::outcome(outcome.is_error)).inc();
+        if outcome.is_error {
+            span.record("otel.status_code", "error");
+        }
+        journal.record(Some(self.place), Fact::ToolResult { call_id: call.id, outcome: Box::new(outcome.clone()) });
+        outcome
+    }
+
+    async fn perform(&self, call: &Call, task: Result<(Action<'_>, &Map<String, Value>), CallOutcome>) -> CallOutcome {
+        let Stage { journal, activity, .. } = self.stage;
+        let announced = journal.past().announced_calls.contains(&call.id);
+        let announce = |client: bool| {
+            if !announced {
+                journal.record(Some(self.place), Fact::ToolCall { call: Box::new(call.clone()), client });
+            }
+        };
+        let allowed = match task {
+            Ok(task) if !announced => self.approval(call).await.map(|()| task),
+            task => task,
+        };
+        let (action, arguments) = match allowed {
+            Ok(task) => task,
+            Err(outcome) => {
+                announce(false);
+                return outcome;
+            }
+        };
+        let _work = match action {
+            Action::Run(_) | Action::Delegate(_) => Some(activity.begin().await),
+            _ => None,
+        };
+        announce(matches!(action, Action::AskCaller));
+        match action {
+            Action::ExitLoop => steer(Steer::ExitLoop),
+            Action::ChooseRoute(routes) => {
+                let route =
+                    arguments.get("route").map(|route| route.as_str().map_or_else(|| route.to_string(), str::to_owned));
+                match route.as_deref().and_then(|route| routes.named(route)) {
+                    Some(route) => steer(Steer::Route(route.to_owned())),
+                    None => CallOutcome::error(&format!("route must be one of {}", routes.listed())),
+                }
+            }
+            Action::AskCaller => match journal.answer(&call.id, Question::Result).await {
+                Answer::Result { json, is_error } => {
+                    let _work = activity.continue_work();
+                    self.fit(call, json, is_error).await
+                }
+                Answer::Decision { .. } => CallOutcome::error("the caller gave no result"),
+            },
+            Action::Delegate(delegator) => {
+                journal.settle().await;
+                delegator.call(self.stage, &call.name, arguments).await
+            }
+            Action::Run(tool) if announced && !tool.repeatable() => CallOutcome::error(
+                "the server stopped while this call was running, so its outcome is unknown; check before you repeat it",
+            ),
+            Action::Run(tool) => {
+                journal.settle().await;
+                self.run_tool(call, tool, arguments).await
+            }
+        }
+    }
+
+    /// Waits for the caller's decision if the call needs one.
+    async fn approval(&self, call: &Call) -> Result<(), CallOutcome> {
+        let journal = &self.stage.journal;
+        let asked = journal.standing().awaits(&call.id, Question::Decision).is_some();
+        if !asked {
+            if !self.stage.require_approval.contains(&call.name) {
+                return Ok(());
+            }
+            journal.record(Some(self.place), Fact::ApprovalRequest(Box::new(call.clone())));
+        }
+        match journal.answer(&call.id, Question::Decision).await {
+            Answer::Decision { approved: true, .. } => Ok(()),
+            Answer::Decision { reason, .. } if !reason.trim().is_empty() => {
+                Err(CallOutcome::error(&format!("the user refused this call: {reason}")))
+            }
+            _ => Err(CallOutcome::error("the user refused this call")),
+        }
+    }
+
+    async fn run_tool(&self, call: &Call, tool: &Arc<dyn Tool>, arguments: &Map<String, Value>) -> CallOutcome {
+        let context = self.context(call);
+        // A tool of an embedding program may panic, and that should cost only its call.
+        match AssertUnwindSafe(tool.call(Value::Object(arguments.clone()), &context)).catch_unwind().await {
+            Ok(Ok(value)) => self.fit(call, value.to_string(), false).await,
+            Ok(Err(error)) => self.fit(call, error.to_json().to_string(), true).await,
+            Err(_) => CallOutcome::error("the tool crashed"),
+        }
+    }
+
+    /// A result that is too long for a prompt becomes a file, and the model is shown its start.
+    async fn fit(&self, call: &Call, result_json: String, is_error: bool) -> CallOutcome {
+        let limit = self.stage.services.max_result_bytes;
+        if result_json.len() <= limit {
+            return CallOutcome { result_json, is_error, steer: None };
+        }
+        // Quoting it again at most doubles it.
+        let start = result_json[..result_json.floor_char_boundary(limit.saturating_sub(512) / 2)].to_owned();
+        let size = result_json.len();
+        let whole = match self.context(call).save_file(&format!("{}-result.json", call.name), result_json.into()).await
+        {
+            Ok(file) => format!("All {size} bytes are in the file {}", file.name),
+            Err(error) => format!("The rest of its {size} bytes could not be saved: {error}"),
+        };
+        let shown = json!({"truncated": format!("The result is too long to show. {whole}"), "start": start});
+        CallOutcome { result_json: shown.to_string(), is_error, steer: None }
+    }
+
+    fn context(&self, call: &Call) -> ToolContext {
+        let stage = self.stage;
+        let (journal, files, place) = (stage.journal.clone(), stage.files.clone(), self.place.clone());
+        ToolContext {
+            tenant: stage.scope.tenant.clone(),
+            session_id: stage.scope.session_id.clone(),
+            session: stage.scope.session,
+            run_id: stage.run_id.clone(),
+            call_id: call.id.clone(),
+            store: stage.services.store.clone(),
+            on_saved: Arc::new(move |artifact| {
+                files.lock().push((artifact.name.clone(), false));
+                journal.record(Some(&place), Fact::Artifact(Box::new(artifact.clone())));
+            }),
+        }
+    }
+}
+
+fn steer(steer: Steer) -> CallOutcome {
+    CallOutcome { result_json: r#"{"ok":true}"#.to_owned(), is_error: false, steer: Some(steer) }
+}

@@ -1,0 +1,243 @@
+//! The loop of one LLM node: ask the model, run its calls, and decide whether it is done.
+
+use std::sync::Arc;
+
+use super::{
+    Assignment, Finished,
+    calls::Calls,
+    prompt::{self, Transcript},
+    routes::CHOOSE_ROUTE,
+    toolbox::Toolbox,
+};
+use crate::{
+    base::{Failure, FailureCode, Tokens},
+    engine::{
+        context::Stage,
+        format::{Fact, Place, Steer},
+    },
+    model::{CutOff, Message, Observer, Reply, Request},
+};
+
+pub struct Turns<'a> {
+    stage: &'a Stage,
+    assignment: &'a Assignment<'a>,
+    toolbox: Toolbox<'a>,
+    system: String,
+    transcript: Transcript,
+    finished: Finished,
+    /// The answer that the node gave before it was asked for a route.
+    answer_before_route: Option<String>,
+    /// What the model has had its second chance at.
+    asked_again: Vec<Lapse>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Lapse {
+    CutOffCall,
+    SilentExit,
+    WrongJson,
+    LongContext,
+}
+
+impl<'a> Turns<'a> {
+    pub fn new(stage: &'a Stage, assignment: &'a Assignment<'a>) -> Self {
+        Self {
+            stage,
+            assignment,
+            toolbox: Toolbox::new(stage, assignment),
+            system: prompt::system(stage, assignment),
+            transcript: Transcript::new(stage, &assignment.notes),
+            finished: Finished::default(),
+            answer_before_route: None,
+            asked_again: Vec::new(),
+        }
+    }
+
+    /// The run's budget bounds the turns.
+    pub async fn run(mut self) -> Result<Finished, Failure> {
+        let place = self.assignment.place;
+        let mut index = 0;
+        loop {
+            let replayed =
+                self.stage.journal.past().replies.get_mut(&place.execution).and_then(|past| past.pop_front());
+            let is_new = replayed.is_none();
+            let reply = match replayed {
+                Some(reply) => reply,
+                None => self.ask_model().await?,
+            };
+            let calls = Calls { stage: self.stage, place, toolbox: &self.toolbox, reply: index };
+            let outcomes = if reply.calls.is_empty() { Vec::new() } else { Box::pin(calls.run(&reply.calls)).await };
+            index += 1;
+            let mut chose_route = false;
+            let mut results = Vec::new();
+            for outcome in outcomes {
+                match outcome.steer {
+                    Some(Steer::ExitLoop) => self.finished.exit_loop = true,
+                    Some(Steer::Route(route)) => (self.finished.route, chose_route) = (Some(route), true),
+                    Some(Steer::Handoff(team)) => self.finished.handoff = Some(team),
+                    None => {}
+                }
+                results.push(outcome.result_json);
+            }
+            match self.judge(&reply, chose_route, is_new)? {
+                Next::Finish => return Ok(self.finished),
+                Next::GoOn(remark) => {
+                    if !reply.calls.is_empty() {
+                        self.transcript.messages.push(Message::Exchange { reply, results });
+                    } else if !reply.text.trim().is_empty() {
+                        self.transcript.messages.push(Message::Assistant(reply.text.into()));
+                    }
+                    self.transcript.messages.extend(remark.map(|remark| Message::User(remark.into())));
+                }
+            }
+        }
+    }
+
+    fn judge(&mut self, reply: &Reply, chose_route: bool, is_new: bool) -> Result<Next, Failure> {
+        match reply.cut_off {
+            Some(CutOff::InCall) if self.second_chance(Lapse::CutOffCall) => {
+                return Ok(Next::tell(
+                    "Your tool call was cut off by the output limit and was not run. Make it shorter.",
+                ));
+            }
+            Some(_) => {
+                return Err(FailureCode::OutputLimit.because("the model's reply was cut off by its output limit"));
+            }
+            None => {}
+        }
+        if self.finished.handoff.is_some() {
+            return Ok(Next::Finish);
+        }
+        let has_text = !reply.text.trim().is_empty();
+        if self.finished.exit_loop {
+            if !has_text && self.assignment.owes_output && self.second_chance(Lapse::SilentExit) {
+                return Ok(Next::tell("The loop ends with you. Write your answer now."));
+            }
+        } else if !reply.calls.is_empty() && !(chose_route && (has_text || self.answer_before_route.is_some())) {
+            return Ok(Next::GoOn(None));
+        }
+        if let Some(routes) = self.assignment.routes
+            && !self.finished.exit_loop
+            && self.finished.route.is_none()
+        {
+            self.finished.route = routes.named(&reply.text).map(str::to_owned);
+            if self.finished.route.is_none() && !routes.has_default {
+                let routes = routes.listed();
+                return match self.answer_before_route.replace(reply.text.clone()) {
+                    None => Ok(Next::tell(format!("Now call {CHOOSE_ROUTE} with one of {routes}."))),
+                    Some(_) => {
+                        Err(FailureCode::NoRoute.because(format!("it was asked twice and chose none of {routes}")))
+                    }
+                };
+            }
+        }
+        let earlier = self.answer_before_route.take().filter(|answer| !answer.trim().is_empty());
+        let output = earlier.as_deref().unwrap_or(&reply.text);
+        let checked = match self.assignment.schema {
+            _ if output.trim().is_empty() => Ok(""),
+            Some(schema) => schema.check(output),
+            None => Ok(output),
+        };
+        match checked {
+            Ok(output) => {
+                self.finished.output = output.into();
+                Ok(Next::Finish)
+            }
+            Err(wrong) => self.ask_for_json(&wrong, is_new),
+        }
+    }
+
+    fn ask_for_json(&mut self, wrong: &str, is_new: bool) -> Result<Next, Failure> {
+        let wrong = format!("the answer does not match the output schema: {wrong}");
+        if !self.second_chance(Lapse::WrongJson) {
+            return Err(FailureCode::InvalidOutput.because(wrong));
+        }
+        if is_new {
+            self.stage.journal.retry(self.assignment.place, &wrong, true);
+        }
+        Ok(Next::tell(format!("That cannot be used, as {wrong}. Reply with only the corrected JSON.")))
+    }
+
+    fn second_chance(&mut self, lapse: Lapse) -> bool {
+        let first = !self.asked_again.contains(&lapse);
+        if first {
+            self.asked_again.push(lapse);
+        }
+        first
+    }
+
+    async fn ask_model(&mut self) -> Result<Reply, Failure> {
+        let (stage, place) = (self.stage, self.assignment.place);
+        let interrupted = stage.journal.past().interrupted.remove(&place.execution);
+        if interrupted {
+            stage.journal.retry(place, "the server stopped during this reply", false);
+        }
+        let _work = stage.activity.begin().await;
+        stage.journal.settle().await;
+        loop {
+            let tools = self.toolbox.specs();
+            let request = Request {
+                tenant: &stage.scope.tenant,
+                system: &self.system,
+                messages: &self.transcript.messages,
+                tools: &tools,
+            };
+            let model = &self.assignment.equipment.model;
+            match stage.services.models.complete(model, request, &mut Recorder { stage, place }).await {
+                Ok(reply) => {
+                    stage.journal.record(Some(place), Fact::Reply(Box::new(reply.clone())));
+                    return Ok(reply);
+                }
+                Err(failure) if failure.code != FailureCode::ContextTooLong => return Err(failure),
+                Err(failure) => {
+                    if !(self.second_chance(Lapse::LongContext) && self.transcript.shorten()) {
+                        return Err(failure);
+                    }
+                    stage.journal.retry(place, "the prompt was too long for the model, and is shortened", false);
+                }
+            }
+        }
+    }
+}
+
+enum Next {
+    Finish,
+    /// Ask the model again, perhaps with a remark.
+    GoOn(Option<String>),
+}
+
+impl Next {
+    fn tell(remark: impl Into<String>) -> Self {
+        Self::GoOn(Some(remark.into()))
+    }
+}
+
+/// Puts a model call in the journal as it happens.
+struct Recorder<'a> {
+    stage: &'a Stage,
+    place: &'a Arc<Place>,
+}
+
+impl Observer for Recorder<'_> {
+    fn attempt(&mut self, model: &str) -> Result<(), Failure> {
+        self.stage.budget.allow_call(&self.stage.journal.spent())?;
+        self.used(model, Tokens { calls: 1, ..Tokens::default() });
+        Ok(())
+    }
+
+    fn text(&mut self, delta: &str) {
+        self.stage.journal.record(Some(self.place), Fact::Text(delta.to_owned()));
+    }
+
+    fn reasoning(&mut self, delta: &str) {
+        self.stage.journal.record(Some(self.place), Fact::Reasoning(delta.to_owned()));
+    }
+
+    fn used(&mut self, model: &str, tokens: Tokens) {
+        self.stage.journal.record(Some(self.place), Fact::Spent { model: model.to_owned(), tokens });
+    }
+
+    fn retrying(&mut self, reason: &str) {
+        self.stage.journal.retry(self.place, reason, false);
+    }
+}

@@ -1,0 +1,109 @@
+//! Turns what an LLM node binds into its instruction, model and tools. Creating a team and running it share this, so
+//! that what is created can run.
+
+use std::{collections::HashSet, sync::Arc};
+
+use super::RESERVED_TOOLS;
+use crate::{
+    base::{Problem, Tenant},
+    blueprint::{Blueprint, LlmNode},
+    engine::{
+        context::{Leaf, Services},
+        format::Binding,
+    },
+    model::{Choice, Selection},
+    resources::{
+        catalog::{Mounted, Unbindable},
+        python,
+        tool::Tool,
+    },
+};
+
+pub struct Equipment {
+    pub instruction: String,
+    pub model: Selection,
+    pub tools: Vec<Arc<dyn Tool>>,
+    pub skills: Vec<(String, String)>,
+}
+
+impl Equipment {
+    pub fn bare(instruction: String, model: Selection) -> Self {
+        Self { instruction, model, tools: Vec::new(), skills: Vec::new() }
+    }
+}
+
+/// The problems have the node's bare field names.
+type Unequipped = Unbindable<Vec<Problem>>;
+
+/// Equips the nodes of one blueprint.
+pub struct Outfitter<'a> {
+    pub services: &'a Services,
+    pub tenant: &'a Tenant,
+    pub blueprint: &'a Blueprint,
+    pub main_models: &'a [String],
+    pub client_tools: usize,
+}
+
+impl Outfitter<'_> {
+    pub async fn equip(&self, index: usize, llm: &LlmNode, binding: &Binding) -> Result<Equipment, Unequipped> {
+        let services = self.services;
+        let mut problems = Vec::new();
+        let mut mounted = Mounted::default();
+        if !binding.pins.is_empty() {
+            match services.catalog.mount(&binding.pins).await {
+                Ok(resources) => mounted = resources,
+                Err(Unbindable::Because(reason)) => problems.push(Problem::new("resources", reason)),
+                Err(Unbindable::Store(error)) => return Err(Unbindable::Store(error)),
+            }
+        }
+        for spec in &binding.python {
+            let source = llm.python_tools.iter().find(|tool| tool.name == spec.name);
+            mounted.tools.extend(source.map(|source| python::mount(&services.sandbox, source, spec.clone())));
+        }
+        let mut leaf = Leaf {
+            tenant: self.tenant.to_string(),
+            agent: self.blueprint.name.clone(),
+            node: self.blueprint.nodes[index].id.clone(),
+            instruction: llm.instruction.clone(),
+            model_names: llm.model_name.clone(),
+            tools: mounted.tools,
+        };
+        if let Some(factory) = &services.leaf_factory {
+            leaf = factory.build(leaf).await.map_err(|reason| Unbindable::Because(vec![Problem::new("", reason)]))?;
+        }
+        problems.extend(self.check_tools(&leaf.tools));
+        let choice = Choice {
+            names: &leaf.model_names,
+            provider: llm.model_provider.as_deref(),
+            api_base: llm.model_api_base.as_deref(),
+        };
+        match services.models.select(&choice, self.main_models) {
+            Ok(model) if problems.is_empty() => {
+                Ok(Equipment { instruction: leaf.instruction, model, tools: leaf.tools, skills: mounted.skills })
+            }
+            selected => {
+                Err(Unbindable::Because(problems.into_iter().chain(selected.err().into_iter().flatten()).collect()))
+            }
+        }
+    }
+
+    fn check_tools(&self, tools: &[Arc<dyn Tool>]) -> Vec<Problem> {
+        let mut names: HashSet<&str> = RESERVED_TOOLS.into();
+        let mut problems: Vec<_> = tools
+            .iter()
+            .map(|tool| tool.spec().name.as_str())
+            .filter(|name| !names.insert(name))
+            .map(|name| {
+                Problem::new("", format!("the tool name {name:?} is already taken on this node; rename or drop one"))
+            })
+            .collect();
+        let (count, limit) = (tools.len() + self.client_tools, self.services.max_tools);
+        if count > limit {
+            problems.push(Problem::new(
+                "",
+                format!("the node would have {count} tools, and {limit} is the limit (HANDOFF_MAX_TOOLS); split it"),
+            ));
+        }
+        problems
+    }
+}

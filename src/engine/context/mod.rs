@@ -1,0 +1,57 @@
+//! What the nodes of a run share: the process's services, the session, and the run's own state.
+
+mod activity;
+mod leaf;
+
+use std::{collections::HashSet, sync::Arc};
+
+use parking_lot::Mutex;
+
+use crate::{
+    base::{Tenant, ToolSpec},
+    engine::{format::Budget, journal::Journal},
+    model::{Message, Models},
+    resources::catalog::Catalog,
+    sandbox::Sandbox,
+    store::{Durable, SessionKey, Store},
+};
+pub use activity::Activity;
+pub use leaf::{Leaf, LeafFactory};
+
+/// What all runs share.
+pub struct Services {
+    pub store: Store,
+    pub models: Models,
+    pub catalog: Catalog,
+    pub sandbox: Sandbox,
+    pub leaf_factory: Option<Arc<dyn LeafFactory>>,
+    pub max_tools: usize,
+    pub max_result_bytes: usize,
+}
+
+/// One session of one tenant.
+#[derive(Clone)]
+pub struct Scope {
+    pub tenant: Tenant,
+    pub session_id: Arc<str>,
+    pub session: SessionKey,
+    /// How its collection and agents are written: a run's journal follows them, and a caller's own call does not.
+    pub durable: Durable,
+}
+
+/// What all nodes of one run share.
+pub struct Stage {
+    pub services: Arc<Services>,
+    pub scope: Scope,
+    pub run_id: Arc<str>,
+    pub journal: Arc<Journal>,
+    pub activity: Arc<Activity>,
+    pub budget: Budget,
+    pub main_models: Vec<String>,
+    pub conversation: Vec<Message>,
+    pub message: Arc<str>,
+    /// Oldest first, each with whether it came with the message.
+    pub files: Arc<Mutex<Vec<(String, bool)>>>,
+    pub client_tools: Vec<ToolSpec>,
+    pub require_approval: HashSet<String>,
+}

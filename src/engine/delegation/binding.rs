@@ -1,0 +1,173 @@
+//! Resolves all that a blueprint names, so that what is reported as created can run.
+
+use std::{collections::HashSet, sync::Arc};
+
+use futures::{StreamExt, TryStreamExt, stream};
+
+use crate::{
+    base::{Problem, shorten},
+    blueprint::{self, Blueprint, Compiled, Limits, LlmNode},
+    engine::{
+        agent::Outfitter,
+        context::{Scope, Services},
+        format::{Binding, Snapshot, Team, llm_nodes},
+    },
+    resources::{
+        catalog::{Pin, Unbindable},
+        python,
+        source::Resource,
+    },
+    store,
+};
+
+const NODES_AT_ONCE: usize = 4;
+
+/// Where refs are looked up.
+#[derive(Clone, Copy)]
+pub enum Refs<'a> {
+    Offline,
+    Collected(&'a Snapshot),
+    /// The caller wrote the blueprint, and may name anything that the server has.
+    Catalog,
+}
+
+pub struct Binder<'a> {
+    pub services: &'a Services,
+    pub limits: &'a Limits,
+    pub scope: &'a Scope,
+    pub refs: Refs<'a>,
+    pub main_models: &'a [String],
+}
+
+/// There is a team exactly when there are no problems.
+#[derive(Default)]
+pub struct Verdict {
+    pub team: Option<Team>,
+    pub problems: Vec<Problem>,
+    pub warnings: Vec<Problem>,
+}
+
+impl Binder<'_> {
+    /// Judges a well-formed blueprint, with paths under `field`.
+    pub async fn bind(&self, blueprint: &Blueprint, field: &str) -> store::Result<Verdict> {
+        let Compiled { plan, problems, warnings } = blueprint::compile(blueprint, field, self.limits);
+        let mut verdict = Verdict { team: None, problems, warnings };
+        let nodes: Vec<_> = llm_nodes(blueprint).map(|(index, llm)| self.bind_node(blueprint, index, llm)).collect();
+        let mut nodes = stream::iter(nodes).buffered(NODES_AT_ONCE);
+        let mut bindings = std::collections::BTreeMap::new();
+        while let Some((index, binding, found)) = nodes.try_next().await? {
+            let node_field = format!("{field}.nodes[{index}]");
+            verdict.problems.extend(under(&node_field, found.problems));
+            verdict.warnings.extend(under(&node_field, found.warnings));
+            if !binding.pins.is_empty() || !binding.python.is_empty() {
+                bindings.insert(index, binding);
+            }
+        }
+        verdict.warnings.extend(self.ignored_skills(blueprint).map(|message| Problem::new(field, message)));
+        let plan = plan.filter(|_| verdict.problems.is_empty());
+        verdict.team = plan.map(|plan| Team { blueprint: blueprint.clone(), plan, bindings });
+        Ok(verdict)
+    }
+
+    async fn bind_node(
+        &self,
+        blueprint: &Blueprint,
+        index: usize,
+        llm: &LlmNode,
+    ) -> store::Result<(usize, Binding, Verdict)> {
+        let (mut binding, mut found) = (Binding::default(), Verdict::default());
+        let (mut seen, most) = (HashSet::new(), self.limits.max_tools);
+        if llm.resources.len() > most {
+            let message = format!("has too many refs; the most for one node is {most} (HANDOFF_MAX_TOOLS)");
+            found.problems.push(Problem::new("resources", message));
+            return Ok((index, binding, found));
+        }
+        for (position, reference) in llm.resources.iter().enumerate() {
+            let field = format!("resources[{position}]");
+            if !seen.insert(reference) {
+                found.warnings.push(Problem::new(field, "repeats an earlier ref, and is bound once"));
+                continue;
+            }
+            match self.pin(reference).await {
+                Ok(pin) => {
+                    found.warnings.extend(pin.warning().map(|warning| Problem::new(field, warning)));
+                    binding.pins.push(pin);
+                }
+                Err(Unbindable::Store(error)) => return Err(error),
+                Err(Unbindable::Because(reason)) => {
+                    found.problems.push(Problem::new(field, format!("{:?}: {reason}", shorten(reference, 200))))
+                }
+            }
+        }
+        // The compiler reports too many tools, and loading each takes a process.
+        let python_tools = if llm.python_tools.len() > most { &[] } else { llm.python_tools.as_slice() };
+        for (position, tool) in python_tools.iter().enumerate() {
+            let field = format!("python_tools[{position}]");
+            if let Some(first) = llm.python_tools[..position].iter().find(|earlier| earlier.name == tool.name) {
+                // The compiler reports another tool of the same name.
+                found
+                    .warnings
+                    .extend((first == tool).then(|| Problem::new(field, "repeats an earlier tool, and is bound once")));
+                continue;
+            }
+            match python::load(&self.services.sandbox, &self.scope.tenant, tool).await {
+                Ok(spec) => binding.python.push(spec),
+                Err(problems) => found.problems.extend(under(&field, problems)),
+            }
+        }
+        let (services, tenant) = (self.services, &self.scope.tenant);
+        let outfitter = Outfitter { services, tenant, blueprint, main_models: self.main_models, client_tools: 0 };
+        match outfitter.equip(index, llm, &binding).await {
+            Ok(_) => {}
+            Err(Unbindable::Because(problems)) => found.problems.extend(problems),
+            Err(Unbindable::Store(error)) => return Err(error),
+        }
+        Ok((index, binding, found))
+    }
+
+    async fn pin(&self, reference: &str) -> Result<Pin, Unbindable> {
+        let resource = match self.refs {
+            Refs::Offline => {
+                let reason =
+                    "nothing can be bound offline; drop the ref, or collect resources and pass that collection_id";
+                return Err(Unbindable::Because(reason.to_owned()));
+            }
+            Refs::Collected(snapshot) => collected(&snapshot.resources, reference)?,
+            Refs::Catalog => self.services.catalog.find(reference).await?,
+        };
+        self.services.catalog.pin(&resource, self.scope.session).await
+    }
+
+    fn ignored_skills(&self, blueprint: &Blueprint) -> Option<String> {
+        let Refs::Collected(Snapshot { matching_skills, .. }) = self.refs else { return None };
+        let binds_one =
+            llm_nodes(blueprint).flat_map(|(_, llm)| &llm.resources).any(|bound| matching_skills.contains(bound));
+        let best = matching_skills.first().filter(|_| !binds_one)?;
+        Some(format!("binds none of the skills that matched the keywords, such as {best:?}"))
+    }
+}
+
+fn collected(resources: &[Arc<Resource>], reference: &str) -> Result<Arc<Resource>, String> {
+    if let Some(resource) = resources.iter().find(|resource| resource.reference == reference) {
+        return Ok(resource.clone());
+    }
+    let wanted = shorten(reference, 100);
+    let likeness = |resource: &Resource| match resource.name == reference {
+        true => 1.0,
+        false => strsim::sorensen_dice(&resource.reference, &wanted),
+    };
+    let nearest = resources.iter().map(|resource| (likeness(resource), resource)).max_by(|a, b| a.0.total_cmp(&b.0));
+    Err(match nearest {
+        Some((likeness, resource)) if likeness > 0.6 => {
+            format!("not in the collection; did you mean {:?}?", resource.reference)
+        }
+        _ => "not in the collection; copy a ref from its resources".to_owned(),
+    })
+}
+
+fn under(field: &str, problems: Vec<Problem>) -> impl Iterator<Item = Problem> {
+    problems.into_iter().map(move |problem| match problem.field.as_str() {
+        "" => Problem::new(field, problem.message),
+        inner => Problem::new(format!("{field}.{inner}"), problem.message),
+    })
+}

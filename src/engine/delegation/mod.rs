@@ -1,0 +1,72 @@
+//! Collecting resources and creating agents, for typed callers and for models.
+
+mod binding;
+mod create;
+pub mod guidance;
+mod snapshots;
+mod tools;
+
+use std::{sync::Arc, time::Duration};
+
+use crate::{
+    base::{Refusal, RefusalKind, Variables, shorten},
+    blueprint::Limits,
+    engine::{
+        context::{Scope, Services},
+        format::{Snapshot, Team},
+    },
+    resources::catalog::{Collected, Query},
+    store::{self, SessionKey},
+};
+use snapshots::Snapshots;
+
+pub const DEFAULT_MAX_RESOURCES: usize = 50;
+
+pub struct Settings {
+    pub limits: Limits,
+    collection_lifetime: Duration,
+    cached_collections: usize,
+}
+
+impl Settings {
+    pub fn read(variables: &Variables) -> Self {
+        Self {
+            limits: Limits::read(variables),
+            collection_lifetime: variables.duration("HANDOFF_COLLECTION_TTL", Duration::from_secs(3600)),
+            cached_collections: variables.count("HANDOFF_COLLECTION_CACHE", 10_000),
+        }
+    }
+}
+
+pub struct Delegation {
+    pub limits: Limits,
+    pub services: Arc<Services>,
+    snapshots: Snapshots,
+    tools: guidance::Tools,
+}
+
+impl Delegation {
+    pub fn new(settings: Settings, services: Arc<Services>) -> Self {
+        let snapshots =
+            Snapshots::new(services.store.clone(), settings.collection_lifetime, settings.cached_collections);
+        Self { tools: guidance::Tools::new(&settings.limits), limits: settings.limits, services, snapshots }
+    }
+
+    /// Asks the sources, and makes their answer the session's collection.
+    pub async fn collect(&self, scope: &Scope, query: &Query) -> Result<(String, Collected), Refusal> {
+        let collected = self.services.catalog.collect(query).await;
+        let snapshot =
+            Snapshot { resources: collected.resources.clone(), matching_skills: collected.matching_skills.clone() };
+        Ok((self.snapshots.put(scope, snapshot).await?, collected))
+    }
+
+    pub async fn agent(&self, session: SessionKey, name: &str) -> Result<Team, Refusal> {
+        let store = &self.services.store;
+        if let Some(payload) = store.agent(session, name).await? {
+            return Ok(store::decode(&payload)?);
+        }
+        let names: Vec<_> = store.agents(session).await?.into_iter().map(|(name, _)| name).collect();
+        let known = if names.is_empty() { "none".to_owned() } else { shorten(&names.join(", "), 500) };
+        Err(RefusalKind::NotFound.because(format!("the session has no agent {:?}; it has {known}", shorten(name, 80))))
+    }
+}

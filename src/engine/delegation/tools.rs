@@ -1,0 +1,217 @@
+//! Collecting and creating as tools in VeADK's JSON, for the coordinator and for a caller's own main agent.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde_json::{Map, Value, json};
+
+use super::{
+    DEFAULT_MAX_RESOURCES, Delegation,
+    create::describe,
+    guidance::{self, COLLECT_RESOURCES, CREATE_AGENTS, REUSE_AGENT},
+};
+use crate::{
+    base::{Refusal, RefusalKind, ToolSpec, shorten},
+    blueprint::{self, Blueprint},
+    engine::{
+        agent::Delegator,
+        context::{Scope, Stage},
+        format::{AgentResult, AgentStatus, CallOutcome, Steer, Team, llm_nodes},
+    },
+    model,
+    resources::{catalog::Query, source::Resource},
+    store::{self, SessionKey},
+};
+
+/// Enough of a description to choose by. Three kinds of fifty must fit a prompt.
+const MAX_DESCRIPTION_CHARS: usize = 300;
+
+pub struct ToolReply {
+    pub result: Value,
+    pub is_error: bool,
+    /// The agent to run, with the task of this call.
+    pub handoff: Option<Team>,
+}
+
+impl ToolReply {
+    fn refused(refusal: &Refusal) -> Self {
+        let error = if refusal.problems.is_empty() {
+            &refusal.message
+        } else {
+            "the call was refused; correct every problem and call again"
+        };
+        Self { result: json!({"error": error, "problems": refusal.problems}), is_error: true, handoff: None }
+    }
+}
+
+impl Delegation {
+    pub async fn tools(&self, session: Option<SessionKey>) -> store::Result<Vec<Arc<ToolSpec>>> {
+        let agents = match session {
+            Some(session) => self.services.store.agents(session).await?,
+            None => Vec::new(),
+        };
+        Ok(self.tools.offer(self.services.sandbox.capability().await.available, &agents))
+    }
+
+    /// A model's mistake is a reply. A refusal is for what the model cannot correct.
+    pub async fn call_tool(&self, scope: &Scope, name: &str, arguments_json: &str) -> Result<ToolReply, Refusal> {
+        let tools = self.tools.offer(true, &[]);
+        let schema = tools.iter().find(|tool| tool.name == name).map(|tool| &tool.parameters);
+        let reply = match model::decode_arguments(arguments_json, schema) {
+            Ok(arguments) => self.dispatch(scope, name, &arguments, &[]).await,
+            Err(wrong) => Err(RefusalKind::InvalidArgument.because(wrong)),
+        };
+        reply.or_else(|refusal| match refusal.kind {
+            RefusalKind::InvalidArgument | RefusalKind::NotFound | RefusalKind::FailedPrecondition => {
+                Ok(ToolReply::refused(&refusal))
+            }
+            _ => Err(refusal),
+        })
+    }
+
+    async fn dispatch(
+        &self,
+        scope: &Scope,
+        name: &str,
+        arguments: &Map<String, Value>,
+        main_models: &[String],
+    ) -> Result<ToolReply, Refusal> {
+        match name {
+            COLLECT_RESOURCES => self.collect_tool(scope, arguments).await,
+            CREATE_AGENTS => self.create_tool(scope, arguments, main_models).await,
+            REUSE_AGENT => self.reuse_tool(scope, arguments).await,
+            other => Err(RefusalKind::NotFound.because(format!(
+                "there is no tool {:?}; the tools are {}",
+                shorten(other, 80),
+                guidance::TOOL_NAMES.join(", ")
+            ))),
+        }
+    }
+
+    async fn collect_tool(&self, scope: &Scope, arguments: &Map<String, Value>) -> Result<ToolReply, Refusal> {
+        let keywords = match arguments.get("skill_hub_keywords") {
+            None | Some(Value::Null) => Vec::new(),
+            Some(Value::String(keyword)) => vec![keyword.clone()],
+            Some(list) => serde_json::from_value(list.clone())
+                .map_err(|_| Refusal::invalid("skill_hub_keywords", "must be a list of strings"))?,
+        };
+        let query = Query { keywords, max_resources: DEFAULT_MAX_RESOURCES, skill_source_ids: Vec::new() };
+        let (collection_id, collected) = self.collect(scope, &query).await?;
+        let mut capabilities =
+            json!({"agent_types": self.limits.node_types, "max_orchestration_depth": self.limits.max_depth});
+        let python = self.services.sandbox.capability().await;
+        if python.available {
+            capabilities["python_packages"] = json!(python.packages);
+        }
+        let sources = collected.sources.iter().map(|report| {
+            let message = Some(&report.message).filter(|message| !message.is_empty());
+            let omitted = Some(report.omitted).filter(|omitted| *omitted > 0);
+            without_nulls(json!({
+                "source": report.source, "status": report.status, "count": report.count, "omitted": omitted, "message": message,
+            }))
+        });
+        let result = json!({
+            "collection_id": collection_id,
+            "capabilities": capabilities,
+            "resources": collected.resources.iter().map(|resource| resource_json(resource)).collect::<Vec<_>>(),
+            "sources": sources.collect::<Vec<_>>(),
+        });
+        Ok(ToolReply { result, is_error: false, handoff: None })
+    }
+
+    async fn create_tool(
+        &self,
+        scope: &Scope,
+        arguments: &Map<String, Value>,
+        main_models: &[String],
+    ) -> Result<ToolReply, Refusal> {
+        let request =
+            blueprint::read_request(&Value::Object(arguments.clone()), &self.limits).map_err(Refusal::malformed)?;
+        let created = self.create(scope, &request, main_models).await?;
+        let target = request.agents.iter().find(|agent| agent.name == created.handoff_to);
+        let results: Vec<_> =
+            request.agents.iter().zip(&created.results).map(|(agent, result)| result_json(agent, result)).collect();
+        let team = match (created.team, target) {
+            (None, Some(agent)) => Some(self.assigned(scope, &agent.name, &agent.task).await?),
+            (team, _) => team,
+        };
+        Ok(ToolReply {
+            result: json!({"collection_id": request.collection_id, "handoff_to": target.map(|agent| &agent.name), "results": results}),
+            is_error: target.is_none(),
+            handoff: team,
+        })
+    }
+
+    async fn reuse_tool(&self, scope: &Scope, arguments: &Map<String, Value>) -> Result<ToolReply, Refusal> {
+        let text = |field: &str| {
+            arguments
+                .get(field)
+                .and_then(Value::as_str)
+                .ok_or_else(|| Refusal::invalid(field, "is required, as a string"))
+        };
+        let (name, task) = (text("agent_name")?, text("task")?);
+        let team = self.assigned(scope, name, task).await?;
+        Ok(ToolReply { result: json!({"handoff_to": name}), is_error: false, handoff: Some(team) })
+    }
+
+    async fn assigned(&self, scope: &Scope, name: &str, task: &str) -> Result<Team, Refusal> {
+        let mut team = self.agent(scope.session, name).await?;
+        team.blueprint.task = task.to_owned();
+        Ok(team)
+    }
+}
+
+#[async_trait]
+impl Delegator for Delegation {
+    async fn brief(&self, scope: &Scope) -> store::Result<(String, Vec<Arc<ToolSpec>>)> {
+        Ok((guidance::INSTRUCTION.to_owned(), self.tools(Some(scope.session)).await?))
+    }
+
+    async fn call(&self, stage: &Stage, name: &str, arguments: &Map<String, Value>) -> CallOutcome {
+        let reply = self.dispatch(&stage.scope, name, arguments, &stage.main_models).await;
+        let reply = reply.unwrap_or_else(|refusal| ToolReply::refused(&refusal));
+        let steer = reply.handoff.map(|team| Steer::Handoff(Arc::new(team)));
+        CallOutcome { result_json: reply.result.to_string(), is_error: reply.is_error, steer }
+    }
+}
+
+fn resource_json(resource: &Resource) -> Value {
+    without_nulls(json!({
+        "ref": resource.reference,
+        "kind": resource.kind,
+        "name": resource.name,
+        "description": shorten(&resource.description, MAX_DESCRIPTION_CHARS),
+        "source": resource.source,
+        "version": resource.version,
+    }))
+}
+
+fn result_json(blueprint: &Blueprint, result: &AgentResult) -> Value {
+    let root = blueprint.nodes.iter().find(|node| node.id == blueprint.root_node);
+    let nodes = || llm_nodes(blueprint).map(|(_, llm)| llm);
+    let (status, error) = match result.status {
+        AgentStatus::Created => ("completed", None),
+        AgentStatus::Failed => ("failed", Some("it was not created; correct every problem and call again")),
+        AgentStatus::Skipped => ("skipped", Some("it is sound, but was not created because the target failed")),
+    };
+    without_nulls(json!({
+        "name": result.name,
+        "runtime_name": result.name,
+        "description": describe(blueprint),
+        "root_type": root.map(|node| node.kind.type_name()),
+        "status": status,
+        "resources": nodes().flat_map(|llm| &llm.resources).map(|reference| json!({"ref": reference})).collect::<Vec<_>>(),
+        "python_tools": nodes().flat_map(|llm| &llm.python_tools).map(|tool| json!({"name": tool.name})).collect::<Vec<_>>(),
+        "error": error,
+        "problems": Some(&result.problems).filter(|problems| !problems.is_empty()),
+        "warnings": Some(&result.warnings).filter(|warnings| !warnings.is_empty()),
+    }))
+}
+
+/// What says nothing is not worth a model's tokens.
+fn without_nulls(mut object: Value) -> Value {
+    if let Value::Object(fields) = &mut object {
+        fields.retain(|_, value| !value.is_null());
+    }
+    object
+}

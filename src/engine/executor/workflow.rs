@@ -1,0 +1,92 @@
+//! Runs a workflow's members as the schedule allows.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use futures::{StreamExt, stream::FuturesUnordered};
+
+use super::{
+    node::{Brief, Container, Done},
+    notes::labelled,
+    schedule::Schedule,
+};
+use crate::{
+    base::{Failure, FailureCode},
+    blueprint::{Condition, Flow},
+    engine::agent::Routes,
+};
+
+pub async fn run(container: &Container<'_>, flow: &Flow, brief: Brief) -> Result<Done, Failure> {
+    let mut schedule = Schedule::new(flow);
+    let mut inputs = vec![brief.notes.clone(); flow.members.len()];
+    let mut all = Done { notes: brief.notes.clone(), ..Done::default() };
+    let mut ends = BTreeMap::new();
+    let mut running = FuturesUnordered::new();
+    let mut replaying = 0;
+    let limit = flow.max_concurrency.map_or(usize::MAX, |limit| limit as usize);
+    loop {
+        // What an earlier holder started goes first, so that a replay gives the places to the same members.
+        let mut ready: Vec<_> = (schedule.ready().into_iter())
+            .map(|member| (member, container.child_ended_before(flow.members[member], schedule.starts(member))))
+            .collect();
+        ready.sort_by_key(|(_, ended_before)| ended_before.is_none());
+        for (member, ended_before) in ready {
+            if ended_before.is_none() && (replaying > 0 || running.len() >= limit) {
+                break;
+            }
+            let (index, iteration) = (flow.members[member], schedule.starts(member));
+            if iteration >= flow.max_iterations {
+                return Err(FailureCode::IterationLimit.because(format!(
+                    "{}: {} would start more than {iteration} times (max_iterations)",
+                    container.id(),
+                    container.child_id(index)
+                )));
+            }
+            schedule.start(member);
+            let gives_output = schedule.is_end(member) && ends.is_empty() && schedule.no_other_end_can_run(member);
+            let brief = Brief {
+                answer: brief.answer && gives_output,
+                routes: routes(flow, member),
+                ..brief.aside(inputs[member].clone())
+            };
+            let replayed = usize::from(ended_before == Some(true));
+            replaying += replayed;
+            running.push(async move { (member, replayed, container.run_child(index, iteration, brief).await) });
+        }
+
+        let Some((member, replayed, result)) = running.next().await else { break };
+        let done = result?;
+        replaying -= replayed;
+        all.notes.merge(&done.notes);
+        inputs[member].merge(&done.notes);
+        if done.exit_loop {
+            // It stays unfinished in the schedule, so nothing that it leads to starts.
+            all.exit_loop = true;
+        } else {
+            for next in schedule.finish(member, done.route.as_deref()) {
+                inputs[next].merge(&done.notes);
+            }
+        }
+        if schedule.is_end(member) {
+            ends.insert(member, done.output);
+        }
+    }
+    all.output = match ends.first_key_value() {
+        Some((_, only)) if ends.len() == 1 => only.clone(),
+        _ => labelled(ends.iter().map(|(member, output)| (container.child_id(flow.members[*member]), output.as_ref()))),
+    };
+    Ok(all)
+}
+
+fn routes(flow: &Flow, member: usize) -> Option<Arc<Routes>> {
+    let mut routes = Routes::default();
+    for edge in flow.edges.iter().filter(|edge| edge.from == Some(member)) {
+        match &edge.when {
+            Condition::Always => {}
+            Condition::Default => routes.has_default = true,
+            Condition::Routes(names) => routes.names.extend(names.iter().cloned()),
+        }
+    }
+    let mut seen = std::collections::HashSet::new();
+    routes.names.retain(|name| seen.insert(name.clone()));
+    (!routes.names.is_empty()).then(|| Arc::new(routes))
+}

@@ -1,0 +1,25 @@
+//! What goes through the store's inbox.
+
+use serde::{Deserialize, Serialize};
+
+use super::Answer;
+
+/// What a listener tells the holder, directly or through the store's inbox.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Notice {
+    Present { listener: u64, interest: Interest },
+    Left { listener: u64 },
+    Answer { call_id: String, answer: Answer },
+    Cancel,
+}
+
+#[derive(Clone, Copy, PartialEq, PartialOrd, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Interest {
+    /// Does not keep the run awake.
+    Watching,
+    /// Has closed its request side.
+    Listening,
+    Answering,
+}

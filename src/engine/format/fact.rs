@@ -1,0 +1,182 @@
+//! What a journal records. These types are the stored format: add to them, and never rename or remove.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Team;
+use crate::{
+    base::{Artifact, Failure, RunState, Tokens, Usage},
+    blueprint::Blueprint,
+    model::Reply,
+};
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    /// 0 unless the fact is an event.
+    pub sequence: u64,
+    /// Milliseconds since 1970.
+    pub time: u64,
+    /// `None` for facts of the whole run.
+    pub place: Option<Arc<Place>>,
+    pub fact: Fact,
+}
+
+/// One start of one node.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Place {
+    pub agent: String,
+    pub node: String,
+    /// A path from the root, so it is the same in every replay whatever order things finish in.
+    pub execution: String,
+}
+
+impl Place {
+    pub fn child(&self, node: &str, index: usize, iteration: u32) -> Arc<Self> {
+        let execution = format!("{}/{index}.{iteration}", self.execution);
+        Arc::new(Self { agent: self.agent.clone(), node: node.to_owned(), execution })
+    }
+
+    pub fn parent_execution(&self) -> &str {
+        self.execution.rsplit_once('/').map_or("", |(parent, _)| parent)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fact {
+    RunStarted {
+        session_id: String,
+        run_id: String,
+    },
+    Handoff(Box<Blueprint>),
+    NodeStarted {
+        iteration: u32,
+        answer: bool,
+    },
+    Text(String),
+    Reasoning(String),
+    Retrying {
+        reason: String,
+        discard_after: u64,
+    },
+    /// For a tool that the server runs, this also says that it has started.
+    ToolCall {
+        call: Box<Call>,
+        client: bool,
+    },
+    ToolResult {
+        call_id: String,
+        outcome: Box<CallOutcome>,
+    },
+    ApprovalRequest(Box<Call>),
+    Artifact(Box<Artifact>),
+    NodeFinished {
+        ending: Box<Ending>,
+        usage: Usage,
+    },
+    RunSuspended {
+        call_ids: Vec<String>,
+    },
+    RunFinished(Box<Conclusion>),
+
+    // The rest are steps, which listeners are not sent.
+    Spent {
+        model: String,
+        tokens: Tokens,
+    },
+    Reply(Box<Reply>),
+    Answer {
+        call_id: String,
+        answer: Answer,
+    },
+    /// The holder let go while no model call or tool was under way.
+    Rested,
+}
+
+impl Fact {
+    pub fn is_event(&self) -> bool {
+        !matches!(self, Self::Spent { .. } | Self::Reply(_) | Self::Answer { .. } | Self::Rested)
+    }
+
+    pub fn is_delta(&self) -> bool {
+        matches!(self, Self::Text(_) | Self::Reasoning(_))
+    }
+
+    /// Whether nothing depends on it, so that it can wait for the next commit.
+    pub fn can_wait(&self) -> bool {
+        self.is_delta() || matches!(self, Self::Spent { .. })
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Call {
+    pub id: String,
+    pub name: String,
+    pub arguments_json: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CallOutcome {
+    /// As the model is shown it.
+    pub result_json: String,
+    pub is_error: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub steer: Option<Steer>,
+}
+
+impl CallOutcome {
+    pub fn error(message: &str) -> Self {
+        Self { result_json: serde_json::json!({"error": message}).to_string(), is_error: true, steer: None }
+    }
+}
+
+/// How a tool call changes the course of the run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Steer {
+    ExitLoop,
+    Route(String),
+    Handoff(Arc<Team>),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    Completed(Arc<str>),
+    Failed(Failure),
+    Cancelled,
+    Skipped,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Conclusion {
+    pub state: RunState,
+    pub output: Arc<str>,
+    pub usage: Usage,
+    pub failure: Option<Failure>,
+}
+
+/// What the caller said about a call.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Answer {
+    Result { json: String, is_error: bool },
+    Decision { approved: bool, reason: String },
+}
+
+/// What a call can await from the caller.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Question {
+    Result,
+    Decision,
+}
+
+impl Answer {
+    pub fn question(&self) -> Question {
+        match self {
+            Self::Result { .. } => Question::Result,
+            Self::Decision { .. } => Question::Decision,
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! Everything that the engine stores. The serde form of these types, and of the lower layers' types inside them, is the
+//! stored format: a Rust name may change only under `#[serde(rename)]`.
+
+pub mod budget;
+mod collection;
+mod command;
+mod fact;
+mod request;
+pub mod row;
+mod team;
+
+pub use budget::Budget;
+pub use collection::{AgentResult, AgentStatus, Created, Snapshot};
+pub use command::{Interest, Notice};
+pub use fact::{Answer, Call, CallOutcome, Conclusion, Ending, Entry, Fact, Place, Question, Steer};
+pub use request::{EXECUTOR_VERSION, Request};
+pub use row::Pages;
+pub use team::{Binding, Team, llm_nodes};

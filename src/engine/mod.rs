@@ -1,0 +1,10 @@
+//! Runs teams. Each folder imports only from those after it in this order: `supervisor`, `delegation`, `executor`,
+//! `agent`, `context`, `journal`, `format`.
+
+pub mod agent;
+pub mod context;
+pub mod delegation;
+pub mod executor;
+pub mod format;
+pub mod journal;
+pub mod supervisor;

@@ -1,0 +1,196 @@
+//! One stream's view of a run, whichever process holds it.
+
+mod channel;
+mod reader;
+
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+};
+
+use futures::{Stream, StreamExt};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::{
+    Sessions,
+    live::{Live, PRESENCE_INTERVAL},
+};
+use crate::{
+    base::{Refusal, shorten},
+    engine::{
+        format::{Answer, Interest, Notice, Pages, Question},
+        journal::Standing,
+    },
+    store::RunHead,
+};
+pub use channel::{Batch, Events, channel};
+use reader::Reader;
+
+/// What a caller sends after its first message.
+pub enum Input {
+    Answer { call_id: String, answer: Answer },
+    Cancel,
+}
+
+pub struct Listener {
+    id: u64,
+    state: Mutex<State>,
+    presence_changed: Notify,
+}
+
+struct State {
+    interest: Interest,
+    /// Whether the holder is another process, which has to be reminded of this listener.
+    remote: bool,
+    /// Answers that went to the inbox. A holder may die with them, so the next one gets them again.
+    posted: BTreeMap<(String, Question), Answer>,
+}
+
+impl Listener {
+    pub fn new(watch_only: bool) -> Self {
+        // Ids meet those of other replicas in a run's audience.
+        static NEXT_ID: std::sync::LazyLock<AtomicU64> =
+            std::sync::LazyLock::new(|| AtomicU64::new(uuid::Uuid::new_v4().as_u64_pair().1));
+        let interest = if watch_only { Interest::Watching } else { Interest::Answering };
+        let state = Mutex::new(State { interest, remote: false, posted: BTreeMap::new() });
+        Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), state, presence_changed: Notify::new() }
+    }
+
+    pub(super) fn presence(&self) -> Notice {
+        Notice::Present { listener: self.id, interest: self.state.lock().interest }
+    }
+
+    /// What a holder that has not met this listener needs to know.
+    fn introduction(&self) -> Vec<Notice> {
+        let posted = self.state.lock().posted.clone();
+        let answers = posted.into_iter().map(|((call_id, _), answer)| Notice::Answer { call_id, answer });
+        answers.chain([self.presence()]).collect()
+    }
+
+    fn is_watching(&self) -> bool {
+        self.state.lock().interest == Interest::Watching
+    }
+}
+
+/// A listener, and the run that it follows.
+pub struct Following<'a> {
+    pub sessions: &'a Arc<Sessions>,
+    pub listener: &'a Listener,
+    pub head: &'a RunHead,
+}
+
+impl Following<'_> {
+    /// Sends the events after a sequence until the run stops or the caller goes, and takes the caller's input.
+    pub async fn follow(
+        &self,
+        live: Option<Arc<Live>>,
+        after: u64,
+        inputs: impl Stream<Item = Result<Input, Refusal>> + Unpin,
+        events: &Events,
+    ) -> Result<(), Refusal> {
+        let mut reader = Reader::new(self, events, after);
+        let result = tokio::select! {
+            biased;
+            () = events.closed() => Ok(()),
+            result = reader.read(live) => result,
+            Err(refusal) = self.take_inputs(inputs) => Err(refusal),
+            never = self.stay_present() => never,
+        };
+        let left = Notice::Left { listener: self.listener.id };
+        if let Some(live) = self.sessions.live(self.head.key) {
+            live.tell(left, false);
+        } else if self.listener.state.lock().remote {
+            let _ = self.sessions.post(self.head.key, &left).await;
+        }
+        result
+    }
+
+    async fn take_inputs(&self, mut inputs: impl Stream<Item = Result<Input, Refusal>> + Unpin) -> Result<(), Refusal> {
+        let mut stored = StoredStanding::new(self.head);
+        while let Some(input) = inputs.next().await {
+            match input? {
+                _ if self.listener.is_watching() => {
+                    return Err(Refusal::invalid(
+                        "request",
+                        "a watch_only stream cannot answer or cancel; resume without it",
+                    ));
+                }
+                Input::Cancel => drop(Box::pin(self.sessions.cancel(self.head.key)).await?),
+                Input::Answer { call_id, answer } => Box::pin(self.answer(call_id, answer, &mut stored)).await?,
+            }
+        }
+        if !self.listener.is_watching() {
+            self.listener.state.lock().interest = Interest::Listening;
+            match self.sessions.live(self.head.key) {
+                Some(live) => drop(live.tell(self.listener.presence(), false)),
+                None => self.listener.presence_changed.notify_one(),
+            }
+        }
+        Ok(())
+    }
+
+    async fn answer(&self, call_id: String, answer: Answer, stored: &mut StoredStanding) -> Result<(), Refusal> {
+        let question = answer.question();
+        let awaited = match self.sessions.live(self.head.key) {
+            Some(live) => live.journal.standing().awaits(&call_id, question),
+            None => stored.catch_up(self.sessions).await?.awaits(&call_id, question),
+        };
+        match (awaited, question) {
+            (Some(true), _) => {}
+            (Some(false), _) => return Ok(()),
+            (None, Question::Result) => {
+                let message = format!("no tool_call with client set has the id {:?}", shorten(&call_id, 80));
+                return Err(Refusal::invalid("tool_result.call_id", message));
+            }
+            (None, Question::Decision) => {
+                let message = format!("no approval_request has the id {:?}", shorten(&call_id, 80));
+                return Err(Refusal::invalid("approval.call_id", message));
+            }
+        }
+        let notice = Notice::Answer { call_id: call_id.clone(), answer: answer.clone() };
+        if self.sessions.live(self.head.key).is_some_and(|live| live.tell(notice.clone(), false)) {
+            return Ok(());
+        }
+        self.listener.state.lock().posted.entry((call_id, question)).or_insert(answer);
+        self.sessions.post(self.head.key, &notice).await
+    }
+
+    /// Runs apart from the reading, which a slow caller holds up.
+    async fn stay_present(&self) -> Result<(), Refusal> {
+        loop {
+            let changed = self.listener.presence_changed.notified();
+            if self.listener.state.lock().remote {
+                self.sessions.post(self.head.key, &self.listener.presence()).await?;
+                let _ = tokio::time::timeout(PRESENCE_INTERVAL, changed).await;
+            } else {
+                changed.await;
+            }
+        }
+    }
+}
+
+/// Where a run stands, as far as the store has it.
+struct StoredStanding {
+    pages: Pages,
+    standing: Standing,
+}
+
+impl StoredStanding {
+    fn new(head: &RunHead) -> Self {
+        Self { pages: Pages::new(head.key), standing: Standing::default() }
+    }
+
+    async fn catch_up(&mut self, sessions: &Sessions) -> Result<&Standing, Refusal> {
+        loop {
+            let rows = self.pages.next(sessions.store(), 0).await?;
+            if rows.is_empty() {
+                return Ok(&self.standing);
+            }
+            rows.iter().flat_map(|row| &row.entries).for_each(|entry| self.standing.apply(entry));
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! A listener's cursor into a run's events, in memory or in the store.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use super::{Batch, Events, Following, StoredStanding, channel::are_deltas};
+use crate::{
+    base::{Refusal, RunState},
+    engine::{
+        format::{Entry, Fact, Pages},
+        journal,
+        supervisor::{Live, Takeover, gone, shutting_down, state_of},
+    },
+    store::Holder,
+};
+
+pub struct Reader<'a> {
+    following: &'a Following<'a>,
+    events: &'a Events,
+    after: u64,
+    pages: Pages,
+    /// It ends a stream, so it is held back until it is known that nothing follows.
+    suspension: Option<Arc<Entry>>,
+    /// The run's last sequence when this listener joined it, and those of the questions that were open then.
+    joined_at: u64,
+    open: Vec<u64>,
+}
+
+impl<'a> Reader<'a> {
+    const POLL_INTERVAL: Duration = Duration::from_millis(250);
+
+    pub fn new(following: &'a Following<'a>, events: &'a Events, after: u64) -> Self {
+        let pages = Pages::new(following.head.key);
+        Self { following, events, after, pages, suspension: None, joined_at: 0, open: Vec::new() }
+    }
+
+    pub async fn read(&mut self, mut live: Option<Arc<Live>>) -> Result<(), Refusal> {
+        let Following { sessions, head, .. } = *self.following;
+        if head.state.is_final() {
+            self.joined_at = u64::MAX;
+        } else if live.is_none() {
+            Box::pin(self.join()).await?;
+        }
+        loop {
+            match live.take().or_else(|| sessions.live(head.key)) {
+                Some(live) if self.read_live(&live).await? => break,
+                Some(_) => {}
+                None => match Box::pin(self.read_stored()).await? {
+                    Some(taken) => live = Some(taken),
+                    None => break,
+                },
+            }
+        }
+        if let Some(suspension) = self.suspension.take() {
+            self.events.send(Ok(Batch::of(vec![suspension]))).await;
+        }
+        Ok(())
+    }
+
+    /// Learns which questions are open, and restates those that the caller has already been sent.
+    async fn join(&mut self) -> Result<(), Refusal> {
+        let mut stored = StoredStanding::new(self.following.head);
+        let standing = stored.catch_up(self.following.sessions).await?;
+        self.joined_at = standing.last_sequence;
+        self.open = standing.waiting().map(|(_, event)| event.sequence).collect();
+        let seen = standing.waiting().filter(|(_, event)| event.sequence <= self.after);
+        let restated: Vec<_> = seen.map(|(_, event)| Arc::new(Entry { sequence: 0, ..Entry::clone(event) })).collect();
+        if !restated.is_empty() && !self.following.listener.is_watching() {
+            self.events.send(Ok(Batch::of(restated))).await;
+        }
+        Ok(())
+    }
+
+    /// Follows this process's own run until it stops. False if that stop took no account of this listener.
+    async fn read_live(&mut self, live: &Live) -> Result<bool, Refusal> {
+        let listener = self.following.listener;
+        let heard = listener.introduction().into_iter().all(|notice| live.tell(notice, false));
+        if heard {
+            let mut state = listener.state.lock();
+            (state.remote, state.posted) = (false, BTreeMap::new());
+        }
+        loop {
+            match live.journal.read(self.after).await {
+                Some(events) if events.is_empty() => {
+                    let stopped = live.stopped.wait().await.clone();
+                    return stopped.map(|()| heard && listener.state.lock().posted.is_empty());
+                }
+                Some(events) => {
+                    let is_streaming = are_deltas(&events);
+                    self.send(events).await;
+                    if is_streaming {
+                        self.after = self.events.lend(&live.journal, self.after).await;
+                    }
+                }
+                None if Box::pin(self.send_page()).await? => {}
+                None => return Err(gone()),
+            }
+        }
+    }
+
+    /// Follows the store until the run stops, or until this process holds it.
+    async fn read_stored(&mut self) -> Result<Option<Arc<Live>>, Refusal> {
+        let Following { sessions, listener, head } = *self.following;
+        let mut changes = sessions.store().changes();
+        let mut introduced_at = None;
+        loop {
+            if let Some(live) = sessions.live(head.key) {
+                return Ok(Some(live));
+            }
+            let head = sessions.store().run(head.key).await?.ok_or_else(gone)?;
+            let resting = state_of(&head) == RunState::Suspended;
+            if head.holder != Holder::Another && !head.state.is_final() && !listener.is_watching() {
+                match sessions.take_over(&head, Takeover::Resume, listener.introduction()).await? {
+                    Some(live) => return Ok(Some(live)),
+                    None => {
+                        sessions.await_change(head.key, &mut changes, Self::POLL_INTERVAL).await;
+                        continue;
+                    }
+                }
+            }
+            if head.holder == Holder::Another && introduced_at.replace(head.epoch) != Some(head.epoch) {
+                for notice in listener.introduction() {
+                    sessions.post(head.key, &notice).await?;
+                }
+                listener.state.lock().remote = true;
+                listener.presence_changed.notify_one();
+            }
+            while self.send_page().await? {}
+            if head.state.is_final() || resting {
+                if head.state == RunState::Running && self.suspension.is_none() {
+                    // Its holder died, so no event says that it has stopped.
+                    let fact = Fact::RunSuspended { call_ids: Vec::new() };
+                    self.suspension = Some(Arc::new(Entry { sequence: 0, time: journal::now(), place: None, fact }));
+                }
+                listener.state.lock().remote = false;
+                return Ok(None);
+            }
+            if sessions.draining.is_cancelled() {
+                return Err(shutting_down());
+            }
+            sessions.await_change(head.key, &mut changes, Self::POLL_INTERVAL).await;
+        }
+    }
+
+    /// False at the present end of the store.
+    async fn send_page(&mut self) -> Result<bool, Refusal> {
+        let rows = self.pages.next(self.following.sessions.store(), self.after.saturating_add(1)).await?;
+        let more = !rows.is_empty();
+        self.send(rows.into_iter().flat_map(|row| row.entries).collect()).await;
+        Ok(more)
+    }
+
+    async fn send(&mut self, mut entries: Vec<Arc<Entry>>) {
+        entries.retain(|entry| entry.sequence > self.after);
+        let Some(last) = entries.last() else { return };
+        let is_suspension = |entry: &Entry| matches!(entry.fact, Fact::RunSuspended { .. });
+        self.after = last.sequence;
+        self.suspension = is_suspension(last).then(|| last.clone());
+        entries.retain(|entry| !is_suspension(entry));
+        let answered = entries
+            .iter()
+            .filter(|entry| matches!(entry.fact, Fact::ToolCall { client: true, .. } | Fact::ApprovalRequest(_)))
+            .map(|question| question.sequence)
+            .filter(|sequence| *sequence <= self.joined_at && !self.open.contains(sequence))
+            .collect();
+        self.events.send(Ok(Batch { entries, answered })).await;
+    }
+}

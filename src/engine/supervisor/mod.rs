@@ -1,0 +1,303 @@
+//! Live runs: starting, taking over, cancelling and draining them, and the listeners that follow them.
+
+mod driver;
+mod listener;
+mod live;
+mod quota;
+mod replica;
+mod takeover;
+
+use std::{
+    collections::HashMap,
+    hash::{BuildHasher, RandomState},
+    sync::Arc,
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tracing::Instrument;
+
+use crate::{
+    base::{Refusal, RefusalKind, RunState, Tenant, Variables, telemetry::METRICS},
+    engine::{
+        executor::Executor,
+        format::{Notice, Request},
+        journal::History,
+    },
+    store::{self, Begun, Holder, NewFile, NewRun, RunHead, RunKey, SessionKey, SessionRef, Store},
+};
+pub use listener::{Batch, Events, Following, Input, Listener, channel};
+pub use live::Live;
+pub use quota::Permit;
+use quota::Quota;
+use takeover::Takeover;
+
+const SESSION_LOCKS: usize = 512;
+
+pub struct Settings {
+    max_runs: usize,
+    max_tenant_runs: Option<usize>,
+    grace: Duration,
+    answer_wait: Duration,
+}
+
+impl Settings {
+    pub fn read(variables: &Variables) -> Self {
+        Self {
+            max_runs: variables.count("HANDOFF_MAX_RUNS", 10_000),
+            max_tenant_runs: Some(variables.count("HANDOFF_MAX_TENANT_RUNS", 0)).filter(|limit| *limit > 0),
+            grace: variables.duration("HANDOFF_LISTENER_GRACE", Duration::from_secs(30)),
+            answer_wait: variables.duration("HANDOFF_ANSWER_WAIT", Duration::from_secs(3600)),
+        }
+    }
+}
+
+pub struct Sessions {
+    pub executor: Executor,
+    settings: Settings,
+    live: Mutex<HashMap<RunKey, Arc<Live>>>,
+    /// Held from a run becoming this process's in the store until it is in `live`.
+    locks: Vec<tokio::sync::Mutex<()>>,
+    lock_hasher: RandomState,
+    runs: Quota,
+    streams: Quota,
+    calls: Quota,
+    tasks: TaskTracker,
+    draining: CancellationToken,
+    closed: CancellationToken,
+}
+
+/// A new run.
+pub struct Start {
+    pub tenant: Tenant,
+    pub session_id: String,
+    /// Known if a team was bound in the session. The run must then not start in a later one of the same id.
+    pub session: Option<SessionKey>,
+    pub run_id: String,
+    /// Equal for equal requests.
+    pub digest: String,
+    pub detach: bool,
+    pub request: Request,
+    pub attachments: Vec<NewFile>,
+}
+
+impl Sessions {
+    pub fn new(settings: Settings, executor: Executor) -> Arc<Self> {
+        let sessions = Arc::new(Self {
+            executor,
+            runs: Quota::new("live runs", &settings, 1, Some(&METRICS.live_runs)),
+            streams: Quota::new("open streams", &settings, 4, Some(&METRICS.open_streams)),
+            calls: Quota::new("calls under way", &settings, 4, None),
+            settings,
+            live: Mutex::default(),
+            locks: std::iter::repeat_with(Default::default).take(SESSION_LOCKS).collect(),
+            lock_hasher: RandomState::new(),
+            tasks: TaskTracker::new(),
+            draining: CancellationToken::new(),
+            closed: CancellationToken::new(),
+        });
+        tokio::spawn(sessions.closed.clone().run_until_cancelled_owned(sessions.clone().read_inbox()));
+        tokio::spawn(sessions.closed.clone().run_until_cancelled_owned(sessions.clone().check_fences()));
+        sessions
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.executor.services.store
+    }
+
+    /// For as long as a handler runs. It has a quota of its own, so that a tenant at its limit can still cancel.
+    pub fn admit_call(&self, tenant: &Tenant) -> Result<Permit, Refusal> {
+        self.calls.take(tenant)
+    }
+
+    pub fn admit_stream(&self, tenant: &Tenant) -> Result<Permit, Refusal> {
+        self.streams.take(tenant)
+    }
+
+    /// The run that `start` joins, if there is one.
+    pub async fn known(&self, start: &Start) -> Result<Option<RunHead>, Refusal> {
+        let Some(session) = self.store().find_session(&start.tenant, &start.session_id).await? else { return Ok(None) };
+        self.store().find_run(session, Some(&start.run_id)).await?.map(|head| join(head, &start.digest)).transpose()
+    }
+
+    /// Starts a run with `listener` in its audience, or joins an equal one. A suspended run is cancelled first.
+    pub async fn start(
+        self: &Arc<Self>,
+        start: Start,
+        listener: &Listener,
+        permit: Permit,
+    ) -> Result<(RunHead, Option<Arc<Live>>), Refusal> {
+        let request = store::encode(&start.request)?;
+        let named = || SessionRef::Named(start.tenant.clone(), start.session_id.clone());
+        let mut has_cancelled = false;
+        loop {
+            let exclusive = self.lock(&start.tenant, &start.session_id).await;
+            let run = NewRun {
+                session: start.session.map_or_else(named, SessionRef::Key),
+                run_id: start.run_id.clone(),
+                request_digest: start.digest.clone(),
+                message: start.request.message.clone(),
+                detach: start.detach,
+                request: request.clone(),
+                attachments: start.attachments.clone(),
+            };
+            let other = match self.store().begin_run(run).await? {
+                Begun::Started(head) => {
+                    let live = Live::new(head.clone(), History::default());
+                    live.tell(listener.presence(), false);
+                    return Ok((head, Some(self.launch(live, Ok(start.request), Some(permit)))));
+                }
+                Begun::Known(head) => return Ok((join(head, &start.digest)?, None)),
+                Begun::Busy(other) => other,
+            };
+            let is_dropped = other.holder == Holder::ThisProcess && !other.detach && self.live(other.key).is_none();
+            drop(exclusive);
+            if std::mem::replace(&mut has_cancelled, true) || !(is_dropped || state_of(&other) == RunState::Suspended) {
+                return Err(RefusalKind::FailedPrecondition
+                    .because(format!("the session is busy with the run {:?}; resume it or cancel it", other.run_id)));
+            }
+            self.cancel(other.key).await?;
+        }
+    }
+
+    /// The run that a listener can go on with from `after`.
+    pub async fn resumable(&self, session: SessionKey, run_id: Option<&str>, after: u64) -> Result<RunHead, Refusal> {
+        let head = self.find_run(session, run_id).await?;
+        check_position(&head, after)?;
+        Ok(head)
+    }
+
+    /// The run with this id, or the latest.
+    pub async fn find_run(&self, session: SessionKey, run_id: Option<&str>) -> Result<RunHead, Refusal> {
+        self.store().find_run(session, run_id).await?.ok_or_else(|| {
+            RefusalKind::NotFound.because(match run_id {
+                Some(run_id) => format!("the session has no run {run_id:?}"),
+                None => "the session has no run".to_owned(),
+            })
+        })
+    }
+
+    /// Gives the run's final state, once it has one.
+    pub async fn cancel(self: &Arc<Self>, run: RunKey) -> Result<RunState, Refusal> {
+        let cancelling = async {
+            let mut changes = self.store().changes();
+            let mut posted_at = None;
+            loop {
+                if let Some(live) = self.live(run) {
+                    live.tell(Notice::Cancel, false);
+                    live.stopped.wait().await;
+                }
+                let head = self.store().run(run).await?.ok_or_else(gone)?;
+                if head.state.is_final() {
+                    return Ok(head.state);
+                }
+                if head.holder != Holder::Another {
+                    if let Some(live) = self.take_over(&head, Takeover::Cancel, vec![Notice::Cancel]).await? {
+                        live.stopped.wait().await.clone()?;
+                        continue;
+                    }
+                } else if posted_at.replace(head.epoch) != Some(head.epoch) {
+                    self.post(run, &Notice::Cancel).await?;
+                }
+                self.await_change(run, &mut changes, Duration::from_millis(100)).await;
+            }
+        };
+        // A holder that does not answer loses the run with its lease.
+        let limit = self.store().lease_time() * 2 + Duration::from_secs(10);
+        let too_slow = |_| RefusalKind::Unavailable.because("the run has not stopped yet; cancel it again");
+        tokio::time::timeout(limit, cancelling).await.map_err(too_slow)?
+    }
+
+    pub async fn delete(self: &Arc<Self>, session: SessionKey) -> Result<(), Refusal> {
+        if let Some(head) = self.store().find_run(session, None).await?.filter(|head| head.state == RunState::Running) {
+            // If this fails, the run still stops at its next commit.
+            let _ = self.cancel(head.key).await;
+        }
+        match self.store().delete_session(session).await {
+            Err(store::Error::SessionGone) => Ok(()),
+            result => Ok(result?),
+        }
+    }
+
+    /// Refuses new runs, lets model calls and tools finish until the deadline, and releases the runs.
+    pub async fn drain(&self, deadline: Instant) {
+        self.draining.cancel();
+        self.live.lock().values().for_each(|live| live.release_by(deadline));
+        self.tasks.close();
+        // The last commits come after the deadline.
+        let _ = tokio::time::timeout_at(deadline + Duration::from_secs(3), self.tasks.wait()).await;
+        self.closed.cancel();
+    }
+
+    pub fn admit_run(&self, tenant: &Tenant) -> Result<Permit, Refusal> {
+        if self.draining.is_cancelled() { Err(shutting_down()) } else { self.runs.take(tenant) }
+    }
+
+    fn launch(self: &Arc<Self>, live: Live, work: driver::Work, permit: Option<Permit>) -> Arc<Live> {
+        let live = Arc::new(live);
+        self.live.lock().insert(live.head.key, live.clone());
+        if self.draining.is_cancelled() {
+            live.release_by(Instant::now());
+        }
+        let head = &live.head;
+        let span = tracing::info_span!(
+            "run",
+            gen_ai.conversation.id = head.session_id,
+            handoff.run_id = head.run_id,
+            handoff.tenant = head.tenant.as_str()
+        );
+        self.tasks.spawn(self.clone().drive(live.clone(), work, permit).instrument(span));
+        live
+    }
+
+    fn live(&self, run: RunKey) -> Option<Arc<Live>> {
+        self.live.lock().get(&run).cloned()
+    }
+
+    fn forget(&self, live: &Live) {
+        self.live.lock().remove(&live.head.key);
+    }
+
+    async fn lock(&self, tenant: &Tenant, session_id: &str) -> tokio::sync::MutexGuard<'_, ()> {
+        self.locks[self.lock_hasher.hash_one((tenant, session_id)) as usize % SESSION_LOCKS].lock().await
+    }
+}
+
+fn join(head: RunHead, digest: &str) -> Result<RunHead, Refusal> {
+    if head.request_digest != digest {
+        let message =
+            format!("the run {:?} was started with another request; resume it, or choose a new run_id", head.run_id);
+        return Err(RefusalKind::AlreadyExists.because(message));
+    }
+    check_position(&head, 0)?;
+    Ok(head)
+}
+
+/// Whether a listener can go on from `after`.
+fn check_position(head: &RunHead, after: u64) -> Result<(), Refusal> {
+    if head.expired {
+        return Err(RefusalKind::OutOfRange.because("the run's events have expired; GetSession still has its outcome"));
+    }
+    if after >> 32 > u64::from(head.epoch) {
+        return Err(RefusalKind::OutOfRange.because(format!("the run has no event with the sequence {after}")));
+    }
+    Ok(())
+}
+
+/// A run that lost its holder waits for a resume, unless it is detached.
+pub fn state_of(head: &RunHead) -> RunState {
+    match head.state {
+        RunState::Running if head.holder == Holder::Nobody && !head.detach => RunState::Suspended,
+        state => state,
+    }
+}
+
+fn gone() -> Refusal {
+    RefusalKind::NotFound.because("the run was deleted or has expired")
+}
+
+fn shutting_down() -> Refusal {
+    RefusalKind::Unavailable.because("the server is shutting down; try again")
+}

@@ -1,0 +1,181 @@
+//! Where resources come from: asking the sources, ranking what they offer, and mounting a ref as tools.
+
+mod builtin;
+mod collect;
+mod mount;
+
+use std::{sync::Arc, time::Duration};
+
+use futures::future::join_all;
+use tokio::time::{Instant, timeout_at};
+
+use crate::resources::{
+    knowledge, mcp,
+    source::{KnowledgeFactory, Resource, ResourceSource, Search, Unlisted, too_slow},
+    volcengine,
+};
+use crate::{
+    base::{Variables, shorten},
+    model::KeyLookup,
+    resources::{
+        skills::{self, Library},
+        volcengine::cloud::{self, AccountKey, Cloud},
+    },
+    sandbox::Sandbox,
+    store::Store,
+};
+pub use collect::{Collected, SourceReport, SourceStatus};
+pub use mount::{Mounted, Pin, Unbindable};
+
+const MAX_KEYWORDS: usize = 5;
+const MAX_KEYWORD_CHARS: usize = 200;
+/// How long after its deadline a source may still answer with what it has.
+const GRACE: Duration = Duration::from_millis(250);
+
+pub struct Settings {
+    cloud: Cloud,
+    cloud_knowledge: volcengine::knowledge::Settings,
+    builtin: builtin::Settings,
+    skill_folders: skills::source::Settings,
+    cloud_skills: volcengine::skills::Settings,
+    library: skills::Settings,
+    local_knowledge: knowledge::source::Settings,
+    mcp: mcp::source::Settings,
+    source_timeout: Duration,
+    open_timeout: Duration,
+}
+
+impl Settings {
+    pub fn read(variables: &Variables) -> Self {
+        let cloud = Cloud::new(cloud::Settings::read(variables));
+        Self {
+            cloud_knowledge: volcengine::knowledge::Settings::read(variables, cloud.settings().provider),
+            builtin: builtin::Settings::read(variables, &cloud),
+            cloud,
+            skill_folders: skills::source::Settings::read(variables),
+            cloud_skills: volcengine::skills::Settings::read(variables),
+            library: skills::Settings::read(variables),
+            local_knowledge: knowledge::source::Settings::read(variables),
+            mcp: mcp::source::Settings::read(variables),
+            source_timeout: variables.duration("HANDOFF_SOURCE_TIMEOUT", Duration::from_secs(10)),
+            open_timeout: variables.duration("HANDOFF_RESOURCE_TIMEOUT", Duration::from_secs(120)),
+        }
+    }
+}
+
+/// What a program adds through the library's builder.
+#[derive(Default)]
+pub struct Extensions {
+    pub sources: Vec<Arc<dyn ResourceSource>>,
+    pub knowledge_factory: Option<Arc<dyn KnowledgeFactory>>,
+}
+
+pub struct Query {
+    /// As given; the catalog trims them and keeps the first five distinct ones.
+    pub keywords: Vec<String>,
+    pub max_resources: usize,
+    pub skill_source_ids: Vec<String>,
+}
+
+/// A cheap handle on all sources.
+#[derive(Clone)]
+pub struct Catalog(Arc<Inner>);
+
+struct Inner {
+    cloud: Cloud,
+    sources: Vec<Arc<dyn ResourceSource>>,
+    knowledge_factory: Option<Arc<dyn KnowledgeFactory>>,
+    source_timeout: Duration,
+    open_timeout: Duration,
+    library: Library,
+    store: Store,
+    sandbox: Sandbox,
+}
+
+impl Catalog {
+    /// Returns at once, without contacting a source.
+    pub fn new(settings: Settings, extensions: Extensions, store: Store, sandbox: Sandbox) -> Self {
+        let cloud = settings.cloud;
+        let limits = settings.library.limits;
+        let mut sources: Vec<Arc<dyn ResourceSource>> =
+            vec![Arc::new(skills::source::Folders::new(settings.skill_folders, limits))];
+        sources.extend(volcengine::skills::sources(settings.cloud_skills, &cloud, limits));
+        sources.push(Arc::new(volcengine::knowledge::AgentKitBases::new(settings.cloud_knowledge, cloud.clone())));
+        sources.push(Arc::new(builtin::Builtin::new(settings.builtin, cloud.clone(), sandbox.clone())));
+        sources.push(Arc::new(knowledge::source::LocalKnowledge::new(settings.local_knowledge)));
+        sources.push(Arc::new(mcp::source::Mcp::new(settings.mcp)));
+        sources.extend(extensions.sources);
+        Self(Arc::new(Inner {
+            cloud,
+            sources,
+            knowledge_factory: extensions.knowledge_factory,
+            source_timeout: settings.source_timeout,
+            open_timeout: settings.open_timeout,
+            library: Library::new(settings.library),
+            store,
+            sandbox,
+        }))
+    }
+
+    /// Asks all sources at once, each under a deadline.
+    pub async fn collect(&self, query: &Query) -> Collected {
+        let search = &self.search(&query.keywords, &query.skill_source_ids);
+        let answers = join_all(self.0.sources.iter().map(|source| async move {
+            let answer = timeout_at(search.deadline + GRACE, source.list(search)).await;
+            (source.name(), answer.unwrap_or_else(|_| Err(Unlisted::Failed(too_slow()))))
+        }))
+        .await;
+        collect::merge(&answers, &search.keywords, query.max_resources)
+    }
+
+    /// Looks up a saved team's ref without a collection.
+    pub async fn find(&self, reference: &str) -> Result<Arc<Resource>, String> {
+        let search = self.search(&[], &[]);
+        let mut reason = None;
+        for source in self.0.sources.iter().filter(|source| source.owns(reference)) {
+            match timeout_at(search.deadline + GRACE, source.find(reference, &search)).await {
+                Ok(Ok(resource)) => return Ok(resource),
+                Ok(Err(error)) => reason.get_or_insert(error),
+                Err(_) => reason.get_or_insert_with(|| format!("{}: {}", source.name(), too_slow())),
+            };
+        }
+        Err(reason.unwrap_or_else(|| {
+            "no source on this server has refs of that form; `handoff resources` lists those there are".to_owned()
+        }))
+    }
+
+    /// Finds the account's Ark key, if there are credentials to ask with.
+    pub fn key_lookup(&self) -> Option<Arc<dyn KeyLookup>> {
+        self.0.cloud.has_credentials().then(|| Arc::new(self.0.cloud.clone()) as _)
+    }
+
+    /// Stops what the sources started.
+    pub async fn close(&self) {
+        join_all(self.0.sources.iter().map(|source| source.close())).await;
+    }
+
+    fn search(&self, keywords: &[String], skill_source_ids: &[String]) -> Search {
+        let mut distinct = Vec::new();
+        for keyword in trimmed(keywords).map(|keyword| shorten(keyword, MAX_KEYWORD_CHARS)) {
+            if distinct.len() < MAX_KEYWORDS && !distinct.contains(&keyword) {
+                distinct.push(keyword);
+            }
+        }
+        Search {
+            keywords: distinct,
+            skill_source_ids: trimmed(skill_source_ids).map(str::to_owned).collect(),
+            deadline: Instant::now() + self.0.source_timeout,
+        }
+    }
+}
+
+#[async_trait::async_trait]
+impl KeyLookup for Cloud {
+    async fn key(&self) -> Result<secrecy::SecretString, String> {
+        Ok(self.account_key(AccountKey::Ark).await?)
+    }
+}
+
+fn trimmed(items: &[String]) -> impl Iterator<Item = &str> {
+    items.iter().map(|item| item.trim()).filter(|item| !item.is_empty())
+}

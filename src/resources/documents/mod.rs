@@ -1,0 +1,171 @@
+//! Turns files and web pages into text, in a child process.
+//!
+//! On a malformed file the PDF and HTML parsers can overflow the stack, exhaust memory or never return, none of which a
+//! thread would contain.
+
+mod html;
+mod markdown;
+mod outline;
+mod pdf;
+mod table;
+mod word;
+mod worker;
+
+use std::{io, path::PathBuf, process::Stdio, time::Duration};
+
+use serde::{Deserialize, Serialize};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    process::{Child, ChildStdin, ChildStdout, Command},
+};
+
+use crate::base::{Variables, decode_text};
+pub use worker::serve_if_worker;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Format {
+    Text,
+    Markdown,
+    Table,
+    Html,
+    Pdf,
+    Word,
+    /// HTML as one section, with absolute links, and reduced to its article if it has one.
+    WebPage {
+        url: String,
+        content_type: String,
+        markdown: bool,
+    },
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Document {
+    pub title: Option<String>,
+    pub sections: Vec<Section>,
+    /// What part could not be read.
+    pub warning: Option<String>,
+    /// Where a web page sends its reader at once.
+    pub redirect: Option<String>,
+}
+
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Section {
+    /// The headings above the text, outermost first, joined by ` > `.
+    pub heading: String,
+    pub page: Option<u32>,
+    pub row: Option<u32>,
+    pub text: String,
+}
+
+/// Reads documents one at a time. Its process starts on first use, is replaced if it fails, and ends with the reader.
+pub struct Reader {
+    timeout: Duration,
+    process: Option<Process>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Settings {
+    timeout: Duration,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Unreadable(String),
+    #[error("reading it took over {} (HANDOFF_DOCUMENT_TIMEOUT)", humantime::format_duration(*.0))]
+    Timeout(Duration),
+    #[error("the document reader did not start: {0}")]
+    Start(io::Error),
+}
+
+impl Settings {
+    pub fn read(variables: &Variables) -> Self {
+        Self { timeout: variables.duration("HANDOFF_DOCUMENT_TIMEOUT", Duration::from_secs(60)) }
+    }
+}
+
+impl Reader {
+    pub fn new(settings: Settings) -> Self {
+        Self { timeout: settings.timeout, process: None }
+    }
+
+    pub async fn read(&mut self, format: &Format, content: &[u8]) -> Result<Document, Error> {
+        let mut process = match self.process.take() {
+            Some(process) => process,
+            None => Process::start().map_err(Error::Start)?,
+        };
+        let answer = tokio::time::timeout(self.timeout, process.ask(format, content))
+            .await
+            .map_err(|_| Error::Timeout(self.timeout))?
+            .map_err(|_| Error::Unreadable(worker::CRASHED.to_owned()))?;
+        self.process = Some(process);
+        answer.map_err(Error::Unreadable)
+    }
+}
+
+struct Process {
+    _child: Child,
+    input: ChildStdin,
+    output: ChildStdout,
+}
+
+impl Process {
+    fn start() -> io::Result<Self> {
+        // This path still works after an upgrade has replaced the file.
+        let program =
+            if cfg!(target_os = "linux") { PathBuf::from("/proc/self/exe") } else { std::env::current_exe()? };
+        let mut child = Command::new(program)
+            .arg(worker::ARGUMENT)
+            .env_clear()
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            // Ctrl-C would otherwise look like a crash, and be held against the file.
+            .process_group(0)
+            .kill_on_drop(true)
+            .spawn()?;
+        let (input, output) = child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
+        Ok(Self { _child: child, input, output })
+    }
+
+    /// Each message is its length, then its bytes.
+    async fn ask(&mut self, format: &Format, content: &[u8]) -> io::Result<Result<Document, String>> {
+        for message in [&serde_json::to_vec(format)?, content] {
+            self.input.write_u64(message.len() as u64).await?;
+            self.input.write_all(message).await?;
+        }
+        let length = self.output.read_u64().await?.min(worker::MAX_ANSWER_BYTES as u64);
+        let mut answer = vec![0; length as usize];
+        self.output.read_exact(&mut answer).await?;
+        Ok(tokio::task::spawn_blocking(move || serde_json::from_slice(&answer)).await??)
+    }
+}
+
+/// Text in the charset that a `Content-Type` value names, else UTF-8, with bad bytes replaced.
+pub fn decode_as(content_type: &str, content: &[u8]) -> String {
+    charset(content_type).unwrap_or(encoding_rs::UTF_8).decode(content).0.into_owned()
+}
+
+fn charset(content_type: &str) -> Option<&'static encoding_rs::Encoding> {
+    let content_type = content_type.to_ascii_lowercase();
+    let label = content_type.split_once("charset=")?.1.split(';').next()?;
+    encoding_rs::Encoding::for_label(label.trim_matches(['"', '\'', ' ']).as_bytes())
+}
+
+fn parse(format: &Format, content: &[u8]) -> Result<Document, String> {
+    let sections = match format {
+        Format::Text => vec![Section { text: text_of(content)?.trim().to_owned(), ..Section::default() }],
+        Format::Markdown => markdown::sections(&text_of(content)?),
+        Format::Table => table::sections(&text_of(content)?)?,
+        Format::Word => word::sections(content)?,
+        Format::Html => return html::file(content),
+        Format::Pdf => return pdf::read(content),
+        Format::WebPage { url, content_type, markdown } => return html::page(content, url, content_type, *markdown),
+    };
+    Ok(Document { sections, ..Document::default() })
+}
+
+fn text_of(content: &[u8]) -> Result<String, String> {
+    let text = decode_text(content).filter(|text| !text.contains('\0'));
+    Ok(text.ok_or("it is not UTF-8 text; save it as UTF-8")?.replace("\r\n", "\n").replace('\r', "\n"))
+}

@@ -1,0 +1,14 @@
+//! What a node can bind. `catalog` is on top and asks every kind; `source` and `tool` are what the kinds implement; each
+//! other folder is one kind, with its service, its source and its tools.
+
+pub mod catalog;
+pub mod documents;
+pub mod knowledge;
+mod mcp;
+pub mod python;
+pub mod skills;
+mod slides;
+pub mod source;
+pub mod tool;
+mod volcengine;
+mod web;
