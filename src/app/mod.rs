@@ -16,7 +16,7 @@ use crate::{
         context::{LeafFactory, Services},
         delegation::{self, Delegation},
         executor::{self, Executor},
-        supervisor::{self, Sessions},
+        supervisor::{self, Supervisor},
     },
     model::{self, Models},
     resources::catalog::{self, Catalog},
@@ -42,7 +42,7 @@ pub async fn serve(variables: Variables, extensions: Extensions) -> Result<(), S
     let (cores, _threads) = Cores::start().map_err(|error| format!("cannot start threads: {error}"))?;
     let service = assemble(settings, extensions, cores).await?;
     service.delegation.services.sandbox.probe_in_background();
-    service.sessions.adopt_orphans();
+    service.supervisor.adopt_orphans();
     let served = transport::serve(service.clone(), listening, shutdown).await;
     close(&service).await;
     telemetry.close().await;
@@ -76,7 +76,7 @@ struct Settings {
     catalog: catalog::Settings,
     delegation: delegation::Settings,
     run: executor::Settings,
-    sessions: supervisor::Settings,
+    supervisor: supervisor::Settings,
     max_result_bytes: usize,
 }
 
@@ -91,7 +91,7 @@ impl Settings {
             catalog: catalog::Settings::read(&variables),
             delegation: delegation::Settings::read(&variables),
             run: executor::Settings::read(&variables),
-            sessions: supervisor::Settings::read(&variables),
+            supervisor: supervisor::Settings::read(&variables),
             max_result_bytes: variables.bytes("HANDOFF_MAX_TOOL_RESULT_BYTES", 64 << 10) as usize,
         };
         let problems = variables.into_problems();
@@ -114,7 +114,7 @@ async fn assemble(settings: Settings, extensions: Extensions, cores: Cores) -> R
     });
     let delegation = Arc::new(Delegation::new(settings.delegation, services.clone()));
     let executor = Executor { settings: settings.run, services, delegator: delegation.clone() };
-    Ok(Service { sessions: Sessions::new(settings.sessions, executor), delegation, streams: settings.streams, cores })
+    Ok(Service { supervisor: Supervisor::new(settings.supervisor, executor), delegation, streams: settings.streams, cores })
 }
 
 /// Each live run has a connection to its model, and the usual soft limit is 1,024.
@@ -127,7 +127,7 @@ fn allow_all_descriptors() {
 async fn close(service: &Service) {
     const LIMIT: Duration = Duration::from_secs(5);
     let services = &service.delegation.services;
-    service.sessions.drain(Instant::now()).await;
+    service.supervisor.drain(Instant::now()).await;
     let closing = async { tokio::join!(services.catalog.close(), services.sandbox.close(), services.store.close()) };
     let _ = tokio::time::timeout(LIMIT, closing).await;
 }

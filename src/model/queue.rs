@@ -23,7 +23,7 @@ struct State {
     clock: u64,
     /// Only tenants with open or waiting calls.
     shares: HashMap<Tenant, Share>,
-    /// The tenants with waiting calls, by their shares' `open` and `turn`.
+    /// The tenants with waiting calls, by their shares' `open` and `position`.
     order: BTreeMap<(usize, u64), Tenant>,
     pause: Option<Pause>,
 }
@@ -31,7 +31,7 @@ struct State {
 #[derive(Default)]
 struct Share {
     open: usize,
-    turn: u64,
+    position: u64,
     /// By ticket.
     waiting: BTreeMap<u64, oneshot::Sender<()>>,
 }
@@ -86,7 +86,7 @@ impl State {
         let ticket = self.tick();
         self.change(tenant, |share| {
             if share.waiting.is_empty() {
-                share.turn = ticket;
+                share.position = ticket;
             }
             share.waiting.insert(ticket, admit);
         });
@@ -105,10 +105,10 @@ impl State {
     fn admit_next(&mut self) {
         let Some(tenant) = self.order.values().next().filter(|_| self.free > 0).cloned() else { return };
         self.free -= 1;
-        let turn = self.tick();
+        let position = self.tick();
         self.change(&tenant, |share| {
             share.open += 1;
-            share.turn = turn;
+            share.position = position;
             // A receiver that is gone belongs to a slot that is about to leave.
             let _ = share.waiting.pop_first().map(|(_, admit)| admit.send(()));
         });
@@ -117,10 +117,10 @@ impl State {
     /// Changes a tenant's share, and keeps `order` and `shares` true to it.
     fn change<T>(&mut self, tenant: &Tenant, change: impl FnOnce(&mut Share) -> T) -> T {
         let share = self.shares.entry(tenant.clone()).or_default();
-        self.order.remove(&(share.open, share.turn));
+        self.order.remove(&(share.open, share.position));
         let result = change(share);
         if !share.waiting.is_empty() {
-            self.order.insert((share.open, share.turn), tenant.clone());
+            self.order.insert((share.open, share.position), tenant.clone());
         } else if share.open == 0 {
             self.shares.remove(tenant);
         }

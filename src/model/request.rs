@@ -25,7 +25,7 @@ static FOREIGN_SIGNATURE: LazyLock<Value> =
 #[derive(Serialize)]
 struct Body<'a> {
     model: &'a str,
-    messages: Vec<Turn<'a>>,
+    messages: Vec<ChatMessage<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<Tool<'a>>,
     stream: bool,
@@ -68,7 +68,7 @@ enum Role {
 }
 
 #[derive(Default, Serialize)]
-struct Turn<'a> {
+struct ChatMessage<'a> {
     role: Role,
     #[serde(skip_serializing_if = "Paragraphs::is_empty")]
     content: Paragraphs<'a>,
@@ -126,7 +126,7 @@ pub fn write(
     endpoint: &EndpointSettings,
     quirks: Quirks,
 ) -> serde_json::Result<Vec<u8>> {
-    let mut transcript = Transcript { model, quirks, turns: Vec::new(), ids: HashSet::new() };
+    let mut transcript = Transcript { model, quirks, messages: Vec::new(), ids: HashSet::new() };
     transcript.say(if quirks.has(Quirk::NoSystemRole) { Role::User } else { Role::System }, request.system);
     for message in request.messages {
         match message {
@@ -154,33 +154,33 @@ pub fn write(
 struct Transcript<'a> {
     model: &'a str,
     quirks: Quirks,
-    turns: Vec<Turn<'a>>,
+    messages: Vec<ChatMessage<'a>>,
     ids: HashSet<Cow<'a, str>>,
 }
 
 impl<'a> Transcript<'a> {
     fn say(&mut self, role: Role, text: &'a str) {
         if !text.trim().is_empty() {
-            self.turn(role).content.0.push(text);
+            self.message(role).content.0.push(text);
         }
     }
 
     fn last_role(&self) -> Role {
-        self.turns.last().map_or(Role::System, |turn| turn.role)
+        self.messages.last().map_or(Role::System, |message| message.role)
     }
 
     /// The turn in which `role` speaks next: the latest, if it is theirs.
-    fn turn(&mut self, role: Role) -> &mut Turn<'a> {
+    fn message(&mut self, role: Role) -> &mut ChatMessage<'a> {
         match (self.last_role(), role) {
             (Role::System, Role::Assistant) => self.say(Role::User, OPENING),
             (Role::Tool, Role::User) => self.say(Role::Assistant, AFTER_RESULTS),
             _ => {}
         }
-        if self.turns.is_empty() || self.last_role() != role {
-            self.turns.push(Turn { role, ..Turn::default() });
+        if self.messages.is_empty() || self.last_role() != role {
+            self.messages.push(ChatMessage { role, ..ChatMessage::default() });
         }
-        let last = self.turns.len() - 1;
-        &mut self.turns[last]
+        let last = self.messages.len() - 1;
+        &mut self.messages[last]
     }
 
     fn exchange(&mut self, reply: &'a Reply, results: &'a [String]) -> serde_json::Result<()> {
@@ -194,11 +194,11 @@ impl<'a> Transcript<'a> {
         let ids: Vec<_> = calls.iter().map(|call| call.id.clone()).collect();
         let echo = echo.filter(|_| !self.quirks.has(Quirk::NoEcho));
 
-        let turn = self.turn(Role::Assistant);
-        (turn.tool_calls, turn.echo) = (calls, echo.map(|echo| &echo.fields));
+        let message = self.message(Role::Assistant);
+        (message.tool_calls, message.echo) = (calls, echo.map(|echo| &echo.fields));
         for (position, id) in ids.into_iter().enumerate() {
             let content = Paragraphs(vec![results.get(position).map_or(NO_RESULT, String::as_str)]);
-            self.turns.push(Turn { role: Role::Tool, content, tool_call_id: Some(id), ..Turn::default() });
+            self.messages.push(ChatMessage { role: Role::Tool, content, tool_call_id: Some(id), ..ChatMessage::default() });
         }
         Ok(())
     }
@@ -217,18 +217,18 @@ impl<'a> Transcript<'a> {
         Ok(PastCall { id, function: Invocation { name: legal_name(&call.name), arguments }, extra_content })
     }
 
-    fn finish(mut self) -> Vec<Turn<'a>> {
+    fn finish(mut self) -> Vec<ChatMessage<'a>> {
         match self.last_role() {
             Role::System => self.say(Role::User, OPENING),
             Role::Assistant => self.say(Role::User, CLOSING),
             Role::User | Role::Tool => {}
         }
         if self.quirks.has(Quirk::AlwaysReasoning) {
-            let lacks = |turn: &&mut Turn<'_>| !turn.echo.is_some_and(|echo| echo.contains_key("reasoning_content"));
-            let replies = self.turns.iter_mut().filter(|turn| turn.role == Role::Assistant);
-            replies.filter(lacks).for_each(|turn| turn.reasoning_content = Some(""));
+            let lacks = |message: &&mut ChatMessage<'_>| !message.echo.is_some_and(|echo| echo.contains_key("reasoning_content"));
+            let replies = self.messages.iter_mut().filter(|message| message.role == Role::Assistant);
+            replies.filter(lacks).for_each(|message| message.reasoning_content = Some(""));
         }
-        self.turns
+        self.messages
     }
 }
 

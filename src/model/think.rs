@@ -10,7 +10,7 @@ pub enum Piece<'a> {
 
 #[derive(Default)]
 pub struct ThinkSplitter {
-    place: Place,
+    position: Position,
     /// Leading whitespace, until it is known what it leads.
     blank: String,
     /// What may be the start of a tag.
@@ -18,7 +18,7 @@ pub struct ThinkSplitter {
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Place {
+enum Position {
     #[default]
     Start,
     Inside,
@@ -29,44 +29,44 @@ enum Place {
 
 impl ThinkSplitter {
     pub fn push(&mut self, content: &str, mut emit: impl FnMut(Piece<'_>)) {
-        if self.place == Place::Text {
+        if self.position == Position::Text {
             return emit(Piece::Text(content));
         }
         let joined = std::mem::take(&mut self.held) + content;
         let mut rest = joined.as_str();
-        if self.place == Place::Start {
+        if self.position == Position::Start {
             let trimmed = rest.trim_start();
             self.blank += &rest[..rest.len() - trimmed.len()];
-            (self.place, rest) = match trimmed.strip_prefix(OPEN) {
-                Some(inside) => (Place::Inside, inside),
+            (self.position, rest) = match trimmed.strip_prefix(OPEN) {
+                Some(inside) => (Position::Inside, inside),
                 None if OPEN.starts_with(trimmed) => return self.held = trimmed.to_owned(),
                 None => {
-                    self.place = Place::Text;
+                    self.position = Position::Text;
                     return emit(Piece::Text(&(std::mem::take(&mut self.blank) + trimmed)));
                 }
             };
         }
-        if self.place == Place::Inside {
+        if self.position == Position::Inside {
             let Some((reasoning, after)) = rest.split_once(CLOSE) else {
                 let tag_start = rest.rfind('<').filter(|at| CLOSE.starts_with(&rest[*at..])).unwrap_or(rest.len());
                 self.held = rest[tag_start..].to_owned();
                 return emit(Piece::Reasoning(&rest[..tag_start]));
             };
             emit(Piece::Reasoning(reasoning));
-            (self.place, rest) = (Place::JustAfter, after);
+            (self.position, rest) = (Position::JustAfter, after);
         }
         if !rest.trim_start().is_empty() {
-            self.place = Place::Text;
+            self.position = Position::Text;
             emit(Piece::Text(rest.trim_start()));
         }
     }
 
     /// Gives up what was held back.
     pub fn finish(self, emit: impl FnOnce(Piece<'_>)) {
-        match self.place {
-            Place::Start => emit(Piece::Text(&(self.blank + &self.held))),
-            Place::Inside => emit(Piece::Reasoning(&self.held)),
-            Place::JustAfter | Place::Text => {}
+        match self.position {
+            Position::Start => emit(Piece::Text(&(self.blank + &self.held))),
+            Position::Inside => emit(Piece::Reasoning(&self.held)),
+            Position::JustAfter | Position::Text => {}
         }
     }
 }

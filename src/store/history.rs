@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Outcome, Result, RunContext, RunHead, RunKey, RunSummary, SessionKey, Store, files,
+    Outcome, Result, SessionContents, RunHead, RunKey, RunSummary, SessionKey, Store, files,
     runs::{read_head, select_heads},
     sql::{Sql, args},
 };
@@ -85,7 +85,7 @@ impl Store {
 
     /// The newest turns that fit `max_bytes`, at a cost that does not grow with the session, and the files. Empty
     /// messages are left out.
-    pub async fn run_context(&self, run: &RunHead, max_bytes: usize) -> Result<RunContext> {
+    pub async fn session_contents(&self, run: &RunHead, max_bytes: usize) -> Result<SessionContents> {
         let (session, run) = (run.session, run.key);
         self.read(move |sql| async move {
             let mut conversation = Vec::new();
@@ -101,7 +101,7 @@ impl Store {
             }
             let files = files::list(&sql, session).await?;
             let files = files.into_iter().map(|(file, attached_to)| (file, attached_to == Some(run))).collect();
-            Ok(RunContext { conversation, files })
+            Ok(SessionContents { conversation, files })
         })
         .await
     }

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use super::{
-    Change, Commit, Cursor, Error, Fence, Limits, Outcome, Result, RunKey, Store, Then,
+    Change, Commit, Cursor, Error, Fence, Limits, Outcome, Result, RunKey, Store, AfterCommit,
     history::encode_details,
     runs::{lock_session_of, state_code},
     sql::{Access, Sql, args},
@@ -76,15 +76,15 @@ async fn stop(sql: &Sql, run: RunKey, state: RunState, outcome: Outcome) -> Resu
     Ok((journal_bytes + outcome_bytes) as i64 - counted)
 }
 
-async fn commit(sql: Sql, fence: Fence, process: i64, row: Option<Commit>, then: Then, limits: Limits) -> Result<()> {
+async fn commit(sql: Sql, fence: Fence, process: i64, row: Option<Commit>, then: AfterCommit, limits: Limits) -> Result<()> {
     match then {
-        Then::Continue { progress } => append(&sql, fence, process, row, progress).await,
-        Then::Release => {
+        AfterCommit::Continue { progress } => append(&sql, fence, process, row, progress).await,
+        AfterCommit::Release => {
             append(&sql, fence, process, row, false).await?;
             // Being handed on in good order is no sign that the run kills its servers.
             sql.execute("UPDATE runs SET holder = NULL, adoptions = 0 WHERE key = $1", args![fence.run]).await.map(drop)
         }
-        Then::Stop(state, outcome) => {
+        AfterCommit::Stop(state, outcome) => {
             let session = lock_session_of(&sql, fence.run, &limits).await?;
             append(&sql, fence, process, row, false).await?;
             let bytes = stop(&sql, fence.run, state, outcome).await?;
@@ -98,10 +98,10 @@ impl Store {
     ///
     /// After `Unavailable` the row may or may not be there, so the fence must not be used again: the store releases the
     /// run as soon as it can.
-    pub async fn commit(&self, fence: Fence, row: Option<Commit>, then: Then) -> Result<()> {
+    pub async fn commit(&self, fence: Fence, row: Option<Commit>, then: AfterCommit) -> Result<()> {
         let shared = &self.shared;
         let (process, limits) = (shared.process, shared.limits);
-        let access = if matches!(then, Then::Continue { .. }) { Access::Single } else { Access::Write };
+        let access = if matches!(then, AfterCommit::Continue { .. }) { Access::Single } else { Access::Write };
         let result = shared.run(access, move |sql| commit(sql, fence, process, row, then, limits)).await;
         match result {
             Ok(()) => shared.database.announce(Change::Journal(fence.run)),

@@ -65,8 +65,8 @@ impl Store {
     }
 
     /// Changes when the lease is back after it may have expired. Any run may have been taken over meanwhile.
-    pub fn lapses(&self) -> watch::Receiver<()> {
-        self.shared.lapses.subscribe()
+    pub fn lease_gaps(&self) -> watch::Receiver<()> {
+        self.shared.lease_gaps.subscribe()
     }
 }
 
@@ -90,7 +90,7 @@ impl Shared {
             if renewed.is_ok() {
                 let gap = std::mem::replace(&mut renewed_at, asked_at).elapsed().unwrap_or(Duration::MAX);
                 if gap > self.limits.lease.mul_f32(0.9) {
-                    self.lapses.send_replace(());
+                    self.lease_gaps.send_replace(());
                 }
             }
             if self.health.send_if_modified(|healthy| std::mem::replace(healthy, renewed.is_ok()) != renewed.is_ok()) {
@@ -107,7 +107,7 @@ impl Shared {
         let (process, lease, presence) = (self.process, self.limits.lease, self.database.presence());
         let abandoned: Vec<Abandoned> = self.abandoned.lock().iter().take(RELEASES_PER_RENEWAL).copied().collect();
         let count = abandoned.len();
-        self.run(Access::Vital, move |sql| async move {
+        self.run(Access::PriorityWrite, move |sql| async move {
             sql.execute(
                 "INSERT INTO processes (id, expires) VALUES ($1, (SELECT now FROM clock) + $2)
                  ON CONFLICT (id) DO UPDATE SET expires = excluded.expires",

@@ -89,7 +89,7 @@ struct Shared {
     changes: broadcast::Sender<Change>,
     /// Runs that the database may list as ours although nothing here works on them.
     abandoned: Arc<Mutex<Vec<lease::Abandoned>>>,
-    lapses: watch::Sender<()>,
+    lease_gaps: watch::Sender<()>,
     renew_now: Notify,
     sweep_soon: Notify,
     stop: CancellationToken,
@@ -110,13 +110,13 @@ impl Store {
             health: watch::Sender::new(true),
             changes,
             abandoned: Arc::default(),
-            lapses: watch::Sender::new(()),
+            lease_gaps: watch::Sender::new(()),
             renew_now: Notify::new(),
             sweep_soon: Notify::new(),
             stop,
             tasks: TaskTracker::new(),
         });
-        shared.run(Access::Vital, schema::migrate).await?;
+        shared.run(Access::PriorityWrite, schema::migrate).await?;
         shared.renew_lease().await?;
         shared.spawn(|shared| async move { shared.keep_lease().await });
         shared.spawn(|shared| async move { shared.keep_sweeping().await });
@@ -176,7 +176,7 @@ impl Store {
     {
         let access = match durable {
             Durable::Now => Access::Write,
-            Durable::WithJournal => Access::Prelude,
+            Durable::WithJournal => Access::UnsyncedWrite,
         };
         self.shared.run(access, work).await
     }
@@ -187,11 +187,11 @@ impl Shared {
     where
         F: Future<Output = Result<T>> + Send + 'static,
     {
-        let vital = access == Access::Vital;
-        let patient = vital || *self.health.borrow();
+        let has_priority = access == Access::PriorityWrite;
+        let patient = has_priority || *self.health.borrow();
         let wait = if patient { self.limits.timeout } else { self.limits.timeout.min(WAIT_WHILE_FAILING) };
         let result = self.database.run(access, wait, work).await;
-        if !vital && matches!(result, Err(Error::Unavailable(_) | Error::Unusable(_))) {
+        if !has_priority && matches!(result, Err(Error::Unavailable(_) | Error::Unusable(_))) {
             self.renew_now.notify_one();
         }
         result

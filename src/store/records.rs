@@ -95,7 +95,7 @@ pub enum Begun {
 }
 
 /// What a run starts from.
-pub struct RunContext {
+pub struct SessionContents {
     /// Oldest first, from whole final runs: a completed one gives its message and output, a cancelled one its message.
     pub conversation: Vec<Utterance>,
     /// The session's files, oldest first, each with whether it was attached to this run.
@@ -111,7 +111,7 @@ pub struct Commit {
 }
 
 /// What becomes of a run with a commit.
-pub enum Then {
+pub enum AfterCommit {
     /// It goes on. `progress` says that a step finished, which resets the count of adoptions.
     Continue { progress: bool },
     /// It stays running with no holder.

@@ -28,7 +28,7 @@ use crate::{
         Refusal, RefusalKind,
         telemetry::{self, METRICS},
     },
-    engine::supervisor::Sessions,
+    engine::supervisor::Supervisor,
 };
 
 pub const RUN_HANDOFF: &str = "RunHandoff";
@@ -51,25 +51,25 @@ pub struct Deadline(pub Instant);
 #[derive(Clone)]
 pub struct Gate {
     inner: DelegationServiceServer<Service>,
-    sessions: Arc<Sessions>,
+    supervisor: Arc<Supervisor>,
     auth: Arc<Auth>,
     pool: Handle,
 }
 
 impl Gate {
     pub fn new(service: Service, auth: Auth) -> Self {
-        let (sessions, max_request_bytes) = (service.sessions.clone(), service.streams.max_request_bytes);
+        let (supervisor, max_request_bytes) = (service.supervisor.clone(), service.streams.max_request_bytes);
         let pool = service.cores.pool.clone();
         let inner = DelegationServiceServer::new(service)
             .max_decoding_message_size(max_request_bytes)
             .accept_compressed(CompressionEncoding::Gzip)
             .send_compressed(CompressionEncoding::Gzip);
-        Self { inner, sessions, auth: Arc::new(auth), pool }
+        Self { inner, supervisor, auth: Arc::new(auth), pool }
     }
 
     async fn admit(mut self, mut request: http::Request<Body>) -> Result<http::Response<Body>, Status> {
         let tenant = self.auth.tenant(request.headers(), request.extensions())?;
-        let _permit = self.sessions.admit_call(&tenant)?;
+        let _permit = self.supervisor.admit_call(&tenant)?;
         request.extensions_mut().insert(tenant);
         // Most clients accept gzip without being asked, and it only makes a stream of deltas larger and slower.
         if request.headers().get("grpc-encoding").is_none_or(|encoding| encoding != "gzip") {

@@ -11,9 +11,9 @@ use crate::{
     base::{Cores, Problem, Refusal, RefusalKind, Tenant, Variables, new_id, shorten},
     blueprint::CreateRequest,
     engine::{
-        context::Scope,
+        context::SessionScope,
         delegation::{DEFAULT_MAX_RESOURCES, Delegation, guidance},
-        supervisor::{Sessions, state_of},
+        supervisor::{Supervisor, state_of},
     },
     resources::catalog::Query,
     store::{Durable, RunKey, RunSummary, SessionKey},
@@ -26,7 +26,7 @@ const MAX_PAGE_SIZE: usize = 100;
 
 #[derive(Clone)]
 pub struct Service {
-    pub sessions: Arc<Sessions>,
+    pub supervisor: Arc<Supervisor>,
     pub delegation: Arc<Delegation>,
     pub streams: StreamSettings,
     pub cores: Cores,
@@ -113,7 +113,7 @@ impl DelegationService for Service {
     async fn list_tools(&self, request: Request<wire::ListToolsRequest>) -> Reply<wire::ListToolsResponse> {
         let (tenant, request) = split(request);
         let session = match optional_id("session_id", &request.session_id)? {
-            Some(id) => self.sessions.store().find_session(&tenant, id).await?,
+            Some(id) => self.supervisor.store().find_session(&tenant, id).await?,
             None => None,
         };
         let tools = self.delegation.tools(session).await?.iter().map(|tool| resources::tool(tool)).collect();
@@ -139,8 +139,8 @@ impl DelegationService for Service {
     async fn cancel_run(&self, request: Request<wire::CancelRunRequest>) -> Reply<wire::CancelRunResponse> {
         let (tenant, request) = split(request);
         let session = self.existing_session(&tenant, &request.session_id).await?;
-        let head = self.sessions.find_run(session, optional_id("run_id", &request.run_id)?).await?;
-        let state = self.sessions.cancel(head.key).await?;
+        let head = self.supervisor.find_run(session, optional_id("run_id", &request.run_id)?).await?;
+        let state = self.supervisor.cancel(head.key).await?;
         Ok(Response::new(wire::CancelRunResponse { state: events::state(state).into() }))
     }
 
@@ -153,7 +153,7 @@ impl DelegationService for Service {
         };
         let page_size =
             if request.page_size == 0 { DEFAULT_PAGE_SIZE } else { MAX_PAGE_SIZE.min(request.page_size as usize) };
-        let (store, session) = (self.sessions.store(), self.existing_session(&tenant, &request.session_id).await?);
+        let (store, session) = (self.supervisor.store(), self.existing_session(&tenant, &request.session_id).await?);
         let (runs, has_more) = store.runs(session, before, page_size).await?;
         let mut response = wire::GetSessionResponse {
             next_page_token: runs.last().filter(|_| has_more).map(|run| run.head.key.0.to_string()).unwrap_or_default(),
@@ -171,16 +171,16 @@ impl DelegationService for Service {
 
     async fn delete_session(&self, request: Request<wire::DeleteSessionRequest>) -> Reply<wire::DeleteSessionResponse> {
         let (tenant, request) = split(request);
-        if let Some(session) = self.sessions.store().find_session(&tenant, required_id(&request.session_id)?).await? {
-            self.sessions.delete(session).await?;
+        if let Some(session) = self.supervisor.store().find_session(&tenant, required_id(&request.session_id)?).await? {
+            self.supervisor.delete(session).await?;
         }
         Ok(Response::new(wire::DeleteSessionResponse {}))
     }
 
     async fn get_artifact(&self, request: Request<wire::GetArtifactRequest>) -> Reply<Self::GetArtifactStream> {
         let (tenant, wire::GetArtifactRequest { session_id, name }) = split(request);
-        let (store, session) = (self.sessions.store().clone(), self.existing_session(&tenant, &session_id).await?);
-        let permit = self.sessions.admit_stream(&tenant)?;
+        let (store, session) = (self.supervisor.store().clone(), self.existing_session(&tenant, &session_id).await?);
+        let permit = self.supervisor.admit_stream(&tenant)?;
         let chunks = stream::try_unfold((0, store, name, permit), move |(index, store, name, permit)| async move {
             let missing = || {
                 Status::not_found(format!("the session has no file {:?}; GetSession lists them", shorten(&name, 80)))
@@ -193,14 +193,14 @@ impl DelegationService for Service {
 }
 
 impl Service {
-    pub(super) async fn open_session(&self, tenant: Tenant, id: String, durable: Durable) -> Result<Scope, Refusal> {
+    pub(super) async fn open_session(&self, tenant: Tenant, id: String, durable: Durable) -> Result<SessionScope, Refusal> {
         let id = session_id_or_new(&id)?;
-        let session = self.sessions.store().open_session(&tenant, &id, durable).await?;
-        Ok(Scope { tenant, session_id: id.into(), session, durable })
+        let session = self.supervisor.store().open_session(&tenant, &id, durable).await?;
+        Ok(SessionScope { tenant, session_id: id.into(), session, durable })
     }
 
     pub(super) async fn existing_session(&self, tenant: &Tenant, id: &str) -> Result<SessionKey, Refusal> {
-        let session = self.sessions.store().find_session(tenant, required_id(id)?).await?;
+        let session = self.supervisor.store().find_session(tenant, required_id(id)?).await?;
         session.ok_or_else(|| RefusalKind::NotFound.because(format!("there is no session {id:?}")))
     }
 }

@@ -18,7 +18,7 @@ use crate::{
     base::{Refusal, RefusalKind, Tenant, shorten},
     engine::{
         format::Answer,
-        supervisor::{self, Batch, Events, Following, Input, Listener, Live},
+        supervisor::{self, Batch, Events, Following, Input, Listener, LiveRun},
     },
     store::{Durable, RunHead},
 };
@@ -36,7 +36,7 @@ impl Service {
         requests: Requests,
         deadline: Option<Deadline>,
     ) -> Result<impl Stream<Item = Result<wire::RunHandoffResponse, Status>> + use<>, Refusal> {
-        let permit = self.sessions.admit_stream(&tenant)?;
+        let permit = self.supervisor.admit_stream(&tenant)?;
         let (sender, receiver) = supervisor::channel();
         let service = self.clone();
         let serve = async move {
@@ -82,7 +82,7 @@ impl Service {
     async fn serve_stream(&self, tenant: Tenant, mut requests: Requests, events: &Events) -> Result<(), Refusal> {
         let (listener, head, live, after) = Box::pin(self.first_request(tenant, &mut requests)).await?;
         let inputs = requests.map(|request| read_input(request.map_err(unreadable)?));
-        Following { sessions: &self.sessions, listener: &listener, head: &head }
+        Following { supervisor: &self.supervisor, listener: &listener, head: &head }
             .follow(live, after, inputs, events)
             .await
     }
@@ -91,7 +91,7 @@ impl Service {
         &self,
         tenant: Tenant,
         requests: &mut Requests,
-    ) -> Result<(Listener, RunHead, Option<Arc<Live>>, u64), Refusal> {
+    ) -> Result<(Listener, RunHead, Option<Arc<LiveRun>>, u64), Refusal> {
         let first = tokio::time::timeout(FIRST_MESSAGE_WAIT, requests.message()).await.unwrap_or(Ok(None));
         match first.map_err(unreadable)?.and_then(|first| first.request) {
             Some(Request::Start(start)) => {
@@ -102,20 +102,20 @@ impl Service {
             Some(Request::Resume(resume)) => {
                 let session = self.existing_session(&tenant, &resume.session_id).await?;
                 let run_id = super::rpcs::optional_id("run_id", &resume.run_id)?;
-                let head = self.sessions.resumable(session, run_id, resume.after_sequence).await?;
+                let head = self.supervisor.resumable(session, run_id, resume.after_sequence).await?;
                 Ok((Listener::new(resume.watch_only), head, None, resume.after_sequence))
             }
             _ => Err(Refusal::invalid("request", "the first message must be start or resume, within 30 seconds")),
         }
     }
 
-    async fn start(&self, order: Order, listener: &Listener) -> Result<(RunHead, Option<Arc<Live>>), Refusal> {
+    async fn start(&self, order: Order, listener: &Listener) -> Result<(RunHead, Option<Arc<LiveRun>>), Refusal> {
         let Order { may_be_known, target, task, mut start } = order;
-        let permit = self.sessions.admit_run(&start.tenant);
+        let permit = self.supervisor.admit_run(&start.tenant);
         // Starting would find a retried run too, but only after asking for a place and binding a team.
         if may_be_known
             && (permit.is_err() || !matches!(target, Target::Coordinator))
-            && let Some(head) = self.sessions.known(&start).await?
+            && let Some(head) = self.supervisor.known(&start).await?
         {
             return Ok((head, None));
         }
@@ -136,7 +136,7 @@ impl Service {
             team.blueprint.task = task.unwrap_or(team.blueprint.task);
             (start.session, start.request.team) = (Some(session), Some(Arc::new(team)));
         }
-        self.sessions.start(start, listener, permit).await
+        self.supervisor.start(start, listener, permit).await
     }
 }
 

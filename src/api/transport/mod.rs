@@ -78,7 +78,7 @@ pub fn routes(service: Service) -> Routes {
 
 /// Serves until `shutdown`, and then drains.
 pub async fn serve(service: Service, settings: Settings, shutdown: impl Future<Output = ()>) -> Result<(), String> {
-    let (sessions, cores) = (service.sessions.clone(), service.cores.clone());
+    let (supervisor, cores) = (service.supervisor.clone(), service.cores.clone());
     let (reporter, health_service) = tonic_health::server::health_reporter();
     let health = Health::new(reporter);
     health.set(true).await;
@@ -127,11 +127,11 @@ pub async fn serve(service: Service, settings: Settings, shutdown: impl Future<O
     let draining = async {
         tokio::select! {
             () = shutdown => {}
-            () = health.follow(sessions.store().health()) => {}
+            () = health.follow(supervisor.store().health()) => {}
         }
         tracing::info!("draining");
         health.set(false).await;
-        sessions.drain(Instant::now() + settings.drain_time).await;
+        supervisor.drain(Instant::now() + settings.drain_time).await;
         drained.cancel();
         tokio::time::sleep(FAREWELL).await;
     };

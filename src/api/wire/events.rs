@@ -11,14 +11,14 @@ use crate::{
 
 /// `None` for a step that listeners are not sent.
 pub fn response(entry: &Entry, answered: bool) -> Option<wire::RunHandoffResponse> {
-    let place = entry.place.as_deref();
+    let execution = entry.execution.as_deref();
     Some(wire::RunHandoffResponse {
         event: Some(event(entry)?),
         sequence: entry.sequence,
         time: SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(entry.time)).map(Into::into),
-        agent: place.map(|place| place.agent.clone()).unwrap_or_default(),
-        node: place.map(|place| place.node.clone()).unwrap_or_default(),
-        execution_id: place.map(|place| place.execution.clone()).unwrap_or_default(),
+        agent: execution.map(|execution| execution.agent.clone()).unwrap_or_default(),
+        node: execution.map(|execution| execution.node.clone()).unwrap_or_default(),
+        execution_id: execution.map(|execution| execution.path.clone()).unwrap_or_default(),
         answered,
     })
 }
@@ -34,10 +34,10 @@ fn event(entry: &Entry) -> Option<Event> {
             Event::RunStarted(wire::RunStarted { session_id: session_id.clone(), run_id: run_id.clone() })
         }
         Fact::Handoff(blueprint) => Event::Handoff(wire::Handoff { blueprint: Some(blueprints::to_proto(blueprint)) }),
-        Fact::NodeStarted { iteration, answer } => Event::NodeStarted(wire::NodeStarted {
-            parent_execution_id: entry.place.as_ref()?.parent_execution().to_owned(),
+        Fact::NodeStarted { iteration, is_final } => Event::NodeStarted(wire::NodeStarted {
+            parent_execution_id: entry.execution.as_ref()?.parent_path().to_owned(),
             iteration: *iteration,
-            answer: *answer,
+            answer: *is_final,
         }),
         Fact::Text(text) => Event::TextDelta(wire::TextDelta { text: text.clone() }),
         Fact::Reasoning(text) => Event::ReasoningDelta(wire::ReasoningDelta { text: text.clone() }),
@@ -75,7 +75,7 @@ fn event(entry: &Entry) -> Option<Event> {
             usage: Some(usage(&end.usage)),
             error: end.failure.as_ref().map(error),
         }),
-        Fact::Spent { .. } | Fact::Reply(_) | Fact::Answer { .. } | Fact::Rested => return None,
+        Fact::Used { .. } | Fact::Reply(_) | Fact::Answer { .. } | Fact::Rested => return None,
     })
 }
 

@@ -17,7 +17,7 @@ use crate::{
 
 const TEXT_ROWS: usize = 5;
 /// Among nodes that write at once, the view stays with one until it falls silent for this long.
-const TURN: Duration = Duration::from_secs(1);
+const SPEAKER_TIME: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Tree {
@@ -56,7 +56,7 @@ impl Tree {
         self.rows[position].observe(event, time, self.events);
 
         let has_floor = self.speaker.is_none_or(|(speaker, spoke)| {
-            speaker == position || spoke.elapsed() > TURN || !self.rows[speaker].is_running()
+            speaker == position || spoke.elapsed() > SPEAKER_TIME || !self.rows[speaker].is_running()
         });
         if has_floor && matches!(event, Event::TextDelta(_) | Event::ReasoningDelta(_)) {
             self.speaker = Some((position, Instant::now()));

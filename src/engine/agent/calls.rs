@@ -10,8 +10,8 @@ use super::toolbox::{Action, Toolbox};
 use crate::{
     base::telemetry::{self, METRICS},
     engine::{
-        context::Stage,
-        format::{Answer, Call, CallOutcome, Fact, Place, Question, Steer},
+        context::RunContext,
+        format::{Answer, Call, CallOutcome, Control, Execution, Fact, Question},
     },
     model,
     resources::tool::{Tool, ToolContext},
@@ -20,8 +20,8 @@ use crate::{
 const MAX_CALLS: usize = 128;
 
 pub struct Calls<'a> {
-    pub stage: &'a Stage,
-    pub place: &'a Arc<Place>,
+    pub context: &'a RunContext,
+    pub execution: &'a Arc<Execution>,
     pub toolbox: &'a Toolbox<'a>,
     /// Which reply of the execution this is.
     pub reply: usize,
@@ -52,13 +52,13 @@ impl Calls<'_> {
         for (index, call) in calls {
             let settled = handoff.as_ref().map(|(first, outcome)| {
                 if (&first.name, &first.arguments) == (&call.name, &call.arguments) {
-                    CallOutcome { steer: None, ..outcome.clone() }
+                    CallOutcome { control: None, ..outcome.clone() }
                 } else {
                     CallOutcome::error("not run: an earlier call in this reply has already handed the conversation off")
                 }
             });
             let outcome = self.call(index, call, self.task(index, call), settled).await;
-            if outcome.steer.is_some() {
+            if outcome.control.is_some() {
                 handoff = Some((call, outcome.clone()));
             }
             outcomes.push((index, outcome));
@@ -81,9 +81,9 @@ impl Calls<'_> {
         task: Task<'_>,
         settled: Option<CallOutcome>,
     ) -> CallOutcome {
-        let journal = &self.stage.journal;
-        let id = format!("call_{}_{}_{index}", self.place.execution.replace(['/', '.'], "-"), self.reply);
-        if let Some(outcome) = journal.past().outcomes.remove(&id) {
+        let journal = &self.context.journal;
+        let id = format!("call_{}_{}_{index}", self.execution.path.replace(['/', '.'], "-"), self.reply);
+        if let Some(outcome) = journal.replay().outcomes.remove(&id) {
             return outcome;
         }
         let arguments = call.arguments.as_ref().ok().and_then(|arguments| serde_json::to_string(arguments).ok());
@@ -107,16 +107,16 @@ impl Calls<'_> {
         if outcome.is_error {
             span.record("otel.status_code", "error");
         }
-        journal.record(Some(self.place), Fact::ToolResult { call_id: call.id, outcome: Box::new(outcome.clone()) });
+        journal.record(Some(self.execution), Fact::ToolResult { call_id: call.id, outcome: Box::new(outcome.clone()) });
         outcome
     }
 
     async fn perform(&self, call: &Call, task: Result<(Action<'_>, &Map<String, Value>), CallOutcome>) -> CallOutcome {
-        let Stage { journal, activity, .. } = self.stage;
-        let announced = journal.past().announced_calls.contains(&call.id);
+        let RunContext { journal, activity, .. } = self.context;
+        let announced = journal.replay().announced_calls.contains(&call.id);
         let announce = |client: bool| {
             if !announced {
-                journal.record(Some(self.place), Fact::ToolCall { call: Box::new(call.clone()), client });
+                journal.record(Some(self.execution), Fact::ToolCall { call: Box::new(call.clone()), client });
             }
         };
         let allowed = match task {
@@ -136,12 +136,12 @@ impl Calls<'_> {
         };
         announce(matches!(action, Action::AskCaller));
         match action {
-            Action::ExitLoop => steer(Steer::ExitLoop),
+            Action::ExitLoop => control(Control::ExitLoop),
             Action::ChooseRoute(routes) => {
                 let route =
                     arguments.get("route").map(|route| route.as_str().map_or_else(|| route.to_string(), str::to_owned));
                 match route.as_deref().and_then(|route| routes.named(route)) {
-                    Some(route) => steer(Steer::Route(route.to_owned())),
+                    Some(route) => control(Control::Route(route.to_owned())),
                     None => CallOutcome::error(&format!("route must be one of {}", routes.listed())),
                 }
             }
@@ -154,7 +154,7 @@ impl Calls<'_> {
             },
             Action::Delegate(delegator) => {
                 journal.settle().await;
-                delegator.call(self.stage, &call.name, arguments).await
+                delegator.call(self.context, &call.name, arguments).await
             }
             Action::Run(tool) if announced && !tool.repeatable() => CallOutcome::error(
                 "the server stopped while this call was running, so its outcome is unknown; check before you repeat it",
@@ -168,13 +168,13 @@ impl Calls<'_> {
 
     /// Waits for the caller's decision if the call needs one.
     async fn approval(&self, call: &Call) -> Result<(), CallOutcome> {
-        let journal = &self.stage.journal;
-        let asked = journal.standing().awaits(&call.id, Question::Decision).is_some();
+        let journal = &self.context.journal;
+        let asked = journal.open_work().awaits(&call.id, Question::Decision).is_some();
         if !asked {
-            if !self.stage.require_approval.contains(&call.name) {
+            if !self.context.require_approval.contains(&call.name) {
                 return Ok(());
             }
-            journal.record(Some(self.place), Fact::ApprovalRequest(Box::new(call.clone())));
+            journal.record(Some(self.execution), Fact::ApprovalRequest(Box::new(call.clone())));
         }
         match journal.answer(&call.id, Question::Decision).await {
             Answer::Decision { approved: true, .. } => Ok(()),
@@ -186,9 +186,9 @@ impl Calls<'_> {
     }
 
     async fn run_tool(&self, call: &Call, tool: &Arc<dyn Tool>, arguments: &Map<String, Value>) -> CallOutcome {
-        let context = self.context(call);
+        let tool_context = self.tool_context(call);
         // A tool of an embedding program may panic, and that should cost only its call.
-        match AssertUnwindSafe(tool.call(Value::Object(arguments.clone()), &context)).catch_unwind().await {
+        match AssertUnwindSafe(tool.call(Value::Object(arguments.clone()), &tool_context)).catch_unwind().await {
             Ok(Ok(value)) => self.fit(call, value.to_string(), false).await,
             Ok(Err(error)) => self.fit(call, error.to_json().to_string(), true).await,
             Err(_) => CallOutcome::error("the tool crashed"),
@@ -197,40 +197,40 @@ impl Calls<'_> {
 
     /// A result that is too long for a prompt becomes a file, and the model is shown its start.
     async fn fit(&self, call: &Call, result_json: String, is_error: bool) -> CallOutcome {
-        let limit = self.stage.services.max_result_bytes;
+        let limit = self.context.services.max_result_bytes;
         if result_json.len() <= limit {
-            return CallOutcome { result_json, is_error, steer: None };
+            return CallOutcome { result_json, is_error, control: None };
         }
         // Quoting it again at most doubles it.
         let start = result_json[..result_json.floor_char_boundary(limit.saturating_sub(512) / 2)].to_owned();
         let size = result_json.len();
-        let whole = match self.context(call).save_file(&format!("{}-result.json", call.name), result_json.into()).await
-        {
-            Ok(file) => format!("All {size} bytes are in the file {}", file.name),
-            Err(error) => format!("The rest of its {size} bytes could not be saved: {error}"),
-        };
+        let whole =
+            match self.tool_context(call).save_file(&format!("{}-result.json", call.name), result_json.into()).await {
+                Ok(file) => format!("All {size} bytes are in the file {}", file.name),
+                Err(error) => format!("The rest of its {size} bytes could not be saved: {error}"),
+            };
         let shown = json!({"truncated": format!("The result is too long to show. {whole}"), "start": start});
-        CallOutcome { result_json: shown.to_string(), is_error, steer: None }
+        CallOutcome { result_json: shown.to_string(), is_error, control: None }
     }
 
-    fn context(&self, call: &Call) -> ToolContext {
-        let stage = self.stage;
-        let (journal, files, place) = (stage.journal.clone(), stage.files.clone(), self.place.clone());
+    fn tool_context(&self, call: &Call) -> ToolContext {
+        let context = self.context;
+        let (journal, files, execution) = (context.journal.clone(), context.files.clone(), self.execution.clone());
         ToolContext {
-            tenant: stage.scope.tenant.clone(),
-            session_id: stage.scope.session_id.clone(),
-            session: stage.scope.session,
-            run_id: stage.run_id.clone(),
+            tenant: context.scope.tenant.clone(),
+            session_id: context.scope.session_id.clone(),
+            session: context.scope.session,
+            run_id: context.run_id.clone(),
             call_id: call.id.clone(),
-            store: stage.services.store.clone(),
+            store: context.services.store.clone(),
             on_saved: Arc::new(move |artifact| {
                 files.lock().push((artifact.name.clone(), false));
-                journal.record(Some(&place), Fact::Artifact(Box::new(artifact.clone())));
+                journal.record(Some(&execution), Fact::Artifact(Box::new(artifact.clone())));
             }),
         }
     }
 }
 
-fn steer(steer: Steer) -> CallOutcome {
-    CallOutcome { result_json: r#"{"ok":true}"#.to_owned(), is_error: false, steer: Some(steer) }
+fn control(control: Control) -> CallOutcome {
+    CallOutcome { result_json: r#"{"ok":true}"#.to_owned(), is_error: false, control: Some(control) }
 }

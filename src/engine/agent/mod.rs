@@ -16,13 +16,13 @@ use serde_json::{Map, Value};
 use crate::{
     base::{Failure, ToolSpec},
     engine::{
-        context::{Scope, Stage},
-        format::{CallOutcome, Place, Team},
+        context::{RunContext, SessionScope},
+        format::{CallOutcome, Execution, Team},
     },
     store,
 };
 pub use output_schema::OutputSchema;
-pub use prepare::{Equipment, Outfitter};
+pub use prepare::{NodePreparer, PreparedNode};
 pub use prompt::conversation;
 pub use routes::Routes;
 
@@ -32,16 +32,16 @@ pub const RESERVED_TOOLS: [&str; 2] = [toolbox::EXIT_LOOP, routes::CHOOSE_ROUTE]
 /// The coordinator's guidance and tools, which a higher layer supplies.
 #[async_trait]
 pub trait Delegator: Send + Sync {
-    async fn brief(&self, scope: &Scope) -> store::Result<(String, Vec<Arc<ToolSpec>>)>;
+    async fn guidance(&self, scope: &SessionScope) -> store::Result<(String, Vec<Arc<ToolSpec>>)>;
 
-    /// Safe to repeat. A handoff comes back as the outcome's `steer`.
-    async fn call(&self, stage: &Stage, name: &str, arguments: &Map<String, Value>) -> CallOutcome;
+    /// Safe to repeat. A handoff comes back as the outcome's `control`.
+    async fn call(&self, context: &RunContext, name: &str, arguments: &Map<String, Value>) -> CallOutcome;
 }
 
 /// One start of an LLM node.
-pub struct Assignment<'a> {
-    pub place: &'a Arc<Place>,
-    pub equipment: &'a Equipment,
+pub struct LlmInput<'a> {
+    pub execution: &'a Arc<Execution>,
+    pub prepared: &'a PreparedNode,
     pub task: &'a str,
     /// What led to it, labelled.
     pub notes: Vec<Arc<str>>,
@@ -53,11 +53,11 @@ pub struct Assignment<'a> {
     pub delegator: Option<(&'a dyn Delegator, &'a [Arc<ToolSpec>])>,
 }
 
-impl<'a> Assignment<'a> {
-    pub fn new(place: &'a Arc<Place>, equipment: &'a Equipment) -> Self {
+impl<'a> LlmInput<'a> {
+    pub fn new(execution: &'a Arc<Execution>, prepared: &'a PreparedNode) -> Self {
         Self {
-            place,
-            equipment,
+            execution,
+            prepared,
             task: "",
             notes: Vec::new(),
             in_loop: false,
@@ -69,15 +69,15 @@ impl<'a> Assignment<'a> {
     }
 
     /// Replays what the journal has of this execution, and does the rest.
-    pub async fn run(&self, stage: &Stage) -> Result<Finished, Failure> {
+    pub async fn run(&self, context: &RunContext) -> Result<LlmOutput, Failure> {
         let name =
-            |failure: Failure| Failure { message: format!("{}: {}", self.place.node, failure.message), ..failure };
-        model_loop::Turns::new(stage, self).run().await.map_err(name)
+            |failure: Failure| Failure { message: format!("{}: {}", self.execution.node, failure.message), ..failure };
+        model_loop::ModelLoop::new(context, self).run().await.map_err(name)
     }
 }
 
 #[derive(Default)]
-pub struct Finished {
+pub struct LlmOutput {
     /// Empty if the node had nothing to say.
     pub output: Arc<str>,
     pub exit_loop: bool,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    Assignment, Finished,
+    LlmInput, LlmOutput,
     calls::Calls,
     prompt::{self, Transcript},
     routes::CHOOSE_ROUTE,
@@ -12,69 +12,69 @@ use super::{
 use crate::{
     base::{Failure, FailureCode, Tokens},
     engine::{
-        context::Stage,
-        format::{Fact, Place, Steer},
+        context::RunContext,
+        format::{Control, Execution, Fact},
     },
     model::{CutOff, Message, Observer, Reply, Request},
 };
 
-pub struct Turns<'a> {
-    stage: &'a Stage,
-    assignment: &'a Assignment<'a>,
+pub struct ModelLoop<'a> {
+    context: &'a RunContext,
+    input: &'a LlmInput<'a>,
     toolbox: Toolbox<'a>,
     system: String,
     transcript: Transcript,
-    finished: Finished,
+    finished: LlmOutput,
     /// The answer that the node gave before it was asked for a route.
     answer_before_route: Option<String>,
     /// What the model has had its second chance at.
-    asked_again: Vec<Lapse>,
+    asked_again: Vec<RetryReason>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Lapse {
+enum RetryReason {
     CutOffCall,
     SilentExit,
     WrongJson,
     LongContext,
 }
 
-impl<'a> Turns<'a> {
-    pub fn new(stage: &'a Stage, assignment: &'a Assignment<'a>) -> Self {
+impl<'a> ModelLoop<'a> {
+    pub fn new(context: &'a RunContext, input: &'a LlmInput<'a>) -> Self {
         Self {
-            stage,
-            assignment,
-            toolbox: Toolbox::new(stage, assignment),
-            system: prompt::system(stage, assignment),
-            transcript: Transcript::new(stage, &assignment.notes),
-            finished: Finished::default(),
+            context,
+            input,
+            toolbox: Toolbox::new(context, input),
+            system: prompt::system(context, input),
+            transcript: Transcript::new(context, &input.notes),
+            finished: LlmOutput::default(),
             answer_before_route: None,
             asked_again: Vec::new(),
         }
     }
 
     /// The run's budget bounds the turns.
-    pub async fn run(mut self) -> Result<Finished, Failure> {
-        let place = self.assignment.place;
+    pub async fn run(mut self) -> Result<LlmOutput, Failure> {
+        let execution = self.input.execution;
         let mut index = 0;
         loop {
             let replayed =
-                self.stage.journal.past().replies.get_mut(&place.execution).and_then(|past| past.pop_front());
+                self.context.journal.replay().replies.get_mut(&execution.path).and_then(|replay| replay.pop_front());
             let is_new = replayed.is_none();
             let reply = match replayed {
                 Some(reply) => reply,
                 None => self.ask_model().await?,
             };
-            let calls = Calls { stage: self.stage, place, toolbox: &self.toolbox, reply: index };
+            let calls = Calls { context: self.context, execution, toolbox: &self.toolbox, reply: index };
             let outcomes = if reply.calls.is_empty() { Vec::new() } else { Box::pin(calls.run(&reply.calls)).await };
             index += 1;
             let mut chose_route = false;
             let mut results = Vec::new();
             for outcome in outcomes {
-                match outcome.steer {
-                    Some(Steer::ExitLoop) => self.finished.exit_loop = true,
-                    Some(Steer::Route(route)) => (self.finished.route, chose_route) = (Some(route), true),
-                    Some(Steer::Handoff(team)) => self.finished.handoff = Some(team),
+                match outcome.control {
+                    Some(Control::ExitLoop) => self.finished.exit_loop = true,
+                    Some(Control::Route(route)) => (self.finished.route, chose_route) = (Some(route), true),
+                    Some(Control::Handoff(team)) => self.finished.handoff = Some(team),
                     None => {}
                 }
                 results.push(outcome.result_json);
@@ -95,7 +95,7 @@ impl<'a> Turns<'a> {
 
     fn judge(&mut self, reply: &Reply, chose_route: bool, is_new: bool) -> Result<Next, Failure> {
         match reply.cut_off {
-            Some(CutOff::InCall) if self.second_chance(Lapse::CutOffCall) => {
+            Some(CutOff::InCall) if self.second_chance(RetryReason::CutOffCall) => {
                 return Ok(Next::tell(
                     "Your tool call was cut off by the output limit and was not run. Make it shorter.",
                 ));
@@ -110,13 +110,13 @@ impl<'a> Turns<'a> {
         }
         let has_text = !reply.text.trim().is_empty();
         if self.finished.exit_loop {
-            if !has_text && self.assignment.owes_output && self.second_chance(Lapse::SilentExit) {
+            if !has_text && self.input.owes_output && self.second_chance(RetryReason::SilentExit) {
                 return Ok(Next::tell("The loop ends with you. Write your answer now."));
             }
         } else if !reply.calls.is_empty() && !(chose_route && (has_text || self.answer_before_route.is_some())) {
             return Ok(Next::GoOn(None));
         }
-        if let Some(routes) = self.assignment.routes
+        if let Some(routes) = self.input.routes
             && !self.finished.exit_loop
             && self.finished.route.is_none()
         {
@@ -133,7 +133,7 @@ impl<'a> Turns<'a> {
         }
         let earlier = self.answer_before_route.take().filter(|answer| !answer.trim().is_empty());
         let output = earlier.as_deref().unwrap_or(&reply.text);
-        let checked = match self.assignment.schema {
+        let checked = match self.input.schema {
             _ if output.trim().is_empty() => Ok(""),
             Some(schema) => schema.check(output),
             None => Ok(output),
@@ -149,51 +149,51 @@ impl<'a> Turns<'a> {
 
     fn ask_for_json(&mut self, wrong: &str, is_new: bool) -> Result<Next, Failure> {
         let wrong = format!("the answer does not match the output schema: {wrong}");
-        if !self.second_chance(Lapse::WrongJson) {
+        if !self.second_chance(RetryReason::WrongJson) {
             return Err(FailureCode::InvalidOutput.because(wrong));
         }
         if is_new {
-            self.stage.journal.retry(self.assignment.place, &wrong, true);
+            self.context.journal.retry(self.input.execution, &wrong, true);
         }
         Ok(Next::tell(format!("That cannot be used, as {wrong}. Reply with only the corrected JSON.")))
     }
 
-    fn second_chance(&mut self, lapse: Lapse) -> bool {
-        let first = !self.asked_again.contains(&lapse);
+    fn second_chance(&mut self, reason: RetryReason) -> bool {
+        let first = !self.asked_again.contains(&reason);
         if first {
-            self.asked_again.push(lapse);
+            self.asked_again.push(reason);
         }
         first
     }
 
     async fn ask_model(&mut self) -> Result<Reply, Failure> {
-        let (stage, place) = (self.stage, self.assignment.place);
-        let interrupted = stage.journal.past().interrupted.remove(&place.execution);
+        let (context, execution) = (self.context, self.input.execution);
+        let interrupted = context.journal.replay().interrupted.remove(&execution.path);
         if interrupted {
-            stage.journal.retry(place, "the server stopped during this reply", false);
+            context.journal.retry(execution, "the server stopped during this reply", false);
         }
-        let _work = stage.activity.begin().await;
-        stage.journal.settle().await;
+        let _work = context.activity.begin().await;
+        context.journal.settle().await;
         loop {
             let tools = self.toolbox.specs();
             let request = Request {
-                tenant: &stage.scope.tenant,
+                tenant: &context.scope.tenant,
                 system: &self.system,
                 messages: &self.transcript.messages,
                 tools: &tools,
             };
-            let model = &self.assignment.equipment.model;
-            match stage.services.models.complete(model, request, &mut Recorder { stage, place }).await {
+            let model = &self.input.prepared.model;
+            match context.services.models.complete(model, request, &mut Recorder { context, execution }).await {
                 Ok(reply) => {
-                    stage.journal.record(Some(place), Fact::Reply(Box::new(reply.clone())));
+                    context.journal.record(Some(execution), Fact::Reply(Box::new(reply.clone())));
                     return Ok(reply);
                 }
                 Err(failure) if failure.code != FailureCode::ContextTooLong => return Err(failure),
                 Err(failure) => {
-                    if !(self.second_chance(Lapse::LongContext) && self.transcript.shorten()) {
+                    if !(self.second_chance(RetryReason::LongContext) && self.transcript.shorten()) {
                         return Err(failure);
                     }
-                    stage.journal.retry(place, "the prompt was too long for the model, and is shortened", false);
+                    context.journal.retry(execution, "the prompt was too long for the model, and is shortened", false);
                 }
             }
         }
@@ -214,30 +214,30 @@ impl Next {
 
 /// Puts a model call in the journal as it happens.
 struct Recorder<'a> {
-    stage: &'a Stage,
-    place: &'a Arc<Place>,
+    context: &'a RunContext,
+    execution: &'a Arc<Execution>,
 }
 
 impl Observer for Recorder<'_> {
     fn attempt(&mut self, model: &str) -> Result<(), Failure> {
-        self.stage.budget.allow_call(&self.stage.journal.spent())?;
+        self.context.budget.allow_call(&self.context.journal.used())?;
         self.used(model, Tokens { calls: 1, ..Tokens::default() });
         Ok(())
     }
 
     fn text(&mut self, delta: &str) {
-        self.stage.journal.record(Some(self.place), Fact::Text(delta.to_owned()));
+        self.context.journal.record(Some(self.execution), Fact::Text(delta.to_owned()));
     }
 
     fn reasoning(&mut self, delta: &str) {
-        self.stage.journal.record(Some(self.place), Fact::Reasoning(delta.to_owned()));
+        self.context.journal.record(Some(self.execution), Fact::Reasoning(delta.to_owned()));
     }
 
     fn used(&mut self, model: &str, tokens: Tokens) {
-        self.stage.journal.record(Some(self.place), Fact::Spent { model: model.to_owned(), tokens });
+        self.context.journal.record(Some(self.execution), Fact::Used { model: model.to_owned(), tokens });
     }
 
     fn retrying(&mut self, reason: &str) {
-        self.stage.journal.retry(self.place, reason, false);
+        self.context.journal.retry(self.execution, reason, false);
     }
 }

@@ -19,24 +19,24 @@ use crate::{
     },
 };
 
-pub struct Equipment {
+pub struct PreparedNode {
     pub instruction: String,
     pub model: Selection,
     pub tools: Vec<Arc<dyn Tool>>,
     pub skills: Vec<(String, String)>,
 }
 
-impl Equipment {
+impl PreparedNode {
     pub fn bare(instruction: String, model: Selection) -> Self {
         Self { instruction, model, tools: Vec::new(), skills: Vec::new() }
     }
 }
 
 /// The problems have the node's bare field names.
-type Unequipped = Unbindable<Vec<Problem>>;
+type Unprepared = Unbindable<Vec<Problem>>;
 
 /// Equips the nodes of one blueprint.
-pub struct Outfitter<'a> {
+pub struct NodePreparer<'a> {
     pub services: &'a Services,
     pub tenant: &'a Tenant,
     pub blueprint: &'a Blueprint,
@@ -44,8 +44,8 @@ pub struct Outfitter<'a> {
     pub client_tools: usize,
 }
 
-impl Outfitter<'_> {
-    pub async fn equip(&self, index: usize, llm: &LlmNode, binding: &Binding) -> Result<Equipment, Unequipped> {
+impl NodePreparer<'_> {
+    pub async fn prepare(&self, index: usize, llm: &LlmNode, binding: &Binding) -> Result<PreparedNode, Unprepared> {
         let services = self.services;
         let mut problems = Vec::new();
         let mut mounted = Mounted::default();
@@ -79,7 +79,7 @@ impl Outfitter<'_> {
         };
         match services.models.select(&choice, self.main_models) {
             Ok(model) if problems.is_empty() => {
-                Ok(Equipment { instruction: leaf.instruction, model, tools: leaf.tools, skills: mounted.skills })
+                Ok(PreparedNode { instruction: leaf.instruction, model, tools: leaf.tools, skills: mounted.skills })
             }
             selected => {
                 Err(Unbindable::Because(problems.into_iter().chain(selected.err().into_iter().flatten()).collect()))

@@ -2,10 +2,10 @@
 
 use std::{fmt::Write, sync::Arc};
 
-use super::Assignment;
+use super::LlmInput;
 use crate::{
     base::{Utterance, one_line, shorten},
-    engine::context::Stage,
+    engine::context::RunContext,
     model::Message,
 };
 
@@ -14,24 +14,24 @@ const SHORTENED_CHARS: usize = 4000;
 /// Stands in for an empty message, which providers refuse.
 const NO_MESSAGE: &str = "Do your task.";
 
-pub fn system(stage: &Stage, assignment: &Assignment<'_>) -> String {
-    let mut text = assignment.equipment.instruction.clone();
+pub fn system(context: &RunContext, input: &LlmInput<'_>) -> String {
+    let mut text = input.prepared.instruction.clone();
     let mut section = |heading: &str, body: &str| {
         if !body.trim().is_empty() {
             let gap = if text.is_empty() { "" } else { "\n\n" };
             let _ = write!(text, "{gap}{heading}\n{body}");
         }
     };
-    section("Your task:", assignment.task);
+    section("Your task:", input.task);
     let skills: Vec<_> =
-        assignment.equipment.skills.iter().map(|(name, about)| format!("- {name}: {}", one_line(about))).collect();
+        input.prepared.skills.iter().map(|(name, about)| format!("- {name}: {}", one_line(about))).collect();
     section("Skills (call load_skill before you use one):", &skills.join("\n"));
-    let files = stage.files.lock();
+    let files = context.files.lock();
     let newest = &files[files.len().saturating_sub(MAX_FILES_NAMED)..];
     let label = |attached: bool| if attached { " (attached to the current message)" } else { "" };
     let files: Vec<_> = newest.iter().map(|(name, attached)| format!("- {name}{}", label(*attached))).collect();
     section("Files in this session:", &files.join("\n"));
-    if let Some(schema) = assignment.schema {
+    if let Some(schema) = input.schema {
         section("Your final answer must be only a JSON value that matches this JSON Schema:", &schema.text);
     }
     text
@@ -45,10 +45,13 @@ pub struct Transcript {
 }
 
 impl Transcript {
-    pub fn new(stage: &Stage, notes: &[Arc<str>]) -> Self {
-        let current = if stage.message.trim().is_empty() { NO_MESSAGE.into() } else { stage.message.clone() };
+    pub fn new(context: &RunContext, notes: &[Arc<str>]) -> Self {
+        let current = if context.message.trim().is_empty() { NO_MESSAGE.into() } else { context.message.clone() };
         let rest = [current].into_iter().chain(notes.iter().cloned()).map(Message::User);
-        Self { messages: stage.conversation.iter().cloned().chain(rest).collect(), earlier: stage.conversation.len() }
+        Self {
+            messages: context.conversation.iter().cloned().chain(rest).collect(),
+            earlier: context.conversation.len(),
+        }
     }
 
     /// Drops the earlier turns but for a short last one, and cuts long notes and results. False if nothing changed.

@@ -4,8 +4,8 @@ use std::{borrow::Cow, sync::Arc};
 
 use serde_json::json;
 
-use super::{Assignment, Delegator, Routes};
-use crate::{base::ToolSpec, engine::context::Stage, resources::tool::Tool};
+use super::{Delegator, LlmInput, Routes};
+use crate::{base::ToolSpec, engine::context::RunContext, resources::tool::Tool};
 
 pub const EXIT_LOOP: &str = "exit_loop";
 
@@ -21,24 +21,24 @@ pub enum Action<'a> {
 pub struct Toolbox<'a>(Vec<(Cow<'a, ToolSpec>, Action<'a>)>);
 
 impl<'a> Toolbox<'a> {
-    pub fn new(stage: &'a Stage, assignment: &Assignment<'a>) -> Self {
-        let own = assignment.equipment.tools.iter().map(|tool| (Cow::Borrowed(tool.spec()), Action::Run(tool)));
+    pub fn new(context: &'a RunContext, input: &LlmInput<'a>) -> Self {
+        let own = input.prepared.tools.iter().map(|tool| (Cow::Borrowed(tool.spec()), Action::Run(tool)));
         let mut toolbox = Self(own.collect());
-        if let Some((delegator, tools)) = assignment.delegator {
+        if let Some((delegator, tools)) = input.delegator {
             toolbox.0.extend(tools.iter().map(|spec| (Cow::Borrowed(&**spec), Action::Delegate(delegator))));
         }
-        for spec in &stage.client_tools {
+        for spec in &context.client_tools {
             if toolbox.find(&spec.name).is_none() {
                 toolbox.0.push((Cow::Borrowed(spec), Action::AskCaller));
             }
         }
-        if assignment.in_loop {
+        if input.in_loop {
             let about = "End the loop that you are part of, when the work needs no further round. This is your last \
                          reply, so write your answer in it.";
             let spec = ToolSpec::new(EXIT_LOOP, about, json!({"type": "object", "properties": {}}));
             toolbox.0.push((Cow::Owned(spec), Action::ExitLoop));
         }
-        if let Some(routes) = assignment.routes {
+        if let Some(routes) = input.routes {
             toolbox.0.push((Cow::Owned(routes.tool()), Action::ChooseRoute(routes)));
         }
         toolbox

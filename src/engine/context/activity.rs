@@ -28,7 +28,10 @@ impl Activity {
         Self { state: Mutex::new(state), changed: Notify::new() }
     }
 
-    /// Waits at the gate. Everything that a run awaits, but for the caller, happens under the guard.
+    /// Waits until work is allowed, and counts as work until the guard is dropped.
+    ///
+    /// A run must hold a guard whenever it awaits anything other than its caller. The supervisor takes a run with no
+    /// guard to be idle, and may suspend it, which drops whatever it was awaiting.
     pub async fn begin(&self) -> Work<'_> {
         loop {
             let changed = self.changed.notified();

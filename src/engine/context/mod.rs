@@ -31,7 +31,7 @@ pub struct Services {
 
 /// One session of one tenant.
 #[derive(Clone)]
-pub struct Scope {
+pub struct SessionScope {
     pub tenant: Tenant,
     pub session_id: Arc<str>,
     pub session: SessionKey,
@@ -40,9 +40,9 @@ pub struct Scope {
 }
 
 /// What all nodes of one run share.
-pub struct Stage {
+pub struct RunContext {
     pub services: Arc<Services>,
-    pub scope: Scope,
+    pub scope: SessionScope,
     pub run_id: Arc<str>,
     pub journal: Arc<Journal>,
     pub activity: Arc<Activity>,

@@ -8,8 +8,8 @@ use crate::{
     base::{Problem, shorten},
     blueprint::{self, Blueprint, Compiled, Limits, LlmNode},
     engine::{
-        agent::Outfitter,
-        context::{Scope, Services},
+        agent::NodePreparer,
+        context::{SessionScope, Services},
         format::{Binding, Snapshot, Team, llm_nodes},
     },
     resources::{
@@ -34,7 +34,7 @@ pub enum Refs<'a> {
 pub struct Binder<'a> {
     pub services: &'a Services,
     pub limits: &'a Limits,
-    pub scope: &'a Scope,
+    pub scope: &'a SessionScope,
     pub refs: Refs<'a>,
     pub main_models: &'a [String],
 }
@@ -116,8 +116,8 @@ impl Binder<'_> {
             }
         }
         let (services, tenant) = (self.services, &self.scope.tenant);
-        let outfitter = Outfitter { services, tenant, blueprint, main_models: self.main_models, client_tools: 0 };
-        match outfitter.equip(index, llm, &binding).await {
+        let preparer = NodePreparer { services, tenant, blueprint, main_models: self.main_models, client_tools: 0 };
+        match preparer.prepare(index, llm, &binding).await {
             Ok(_) => {}
             Err(Unbindable::Because(problems)) => found.problems.extend(problems),
             Err(Unbindable::Store(error)) => return Err(error),

@@ -11,7 +11,7 @@ use crate::{
     base::{Problem, Refusal, RefusalKind, sha256_hex, shorten},
     blueprint::{self, Blueprint, CreateRequest},
     engine::{
-        context::Scope,
+        context::SessionScope,
         format::{AgentResult, AgentStatus, Created, Team},
     },
     store::{self, NewAgent, Registered, Spent},
@@ -23,7 +23,7 @@ impl Delegation {
     /// `request` must be well formed.
     pub async fn create(
         &self,
-        scope: &Scope,
+        scope: &SessionScope,
         request: &CreateRequest,
         main_models: &[String],
     ) -> Result<Created, Refusal> {
@@ -85,7 +85,7 @@ impl Delegation {
     /// A caller's own well-formed blueprint, for one run.
     pub async fn saved_team(
         &self,
-        scope: &Scope,
+        scope: &SessionScope,
         blueprint: &Blueprint,
         main_models: &[String],
     ) -> Result<Team, Refusal> {
@@ -99,7 +99,7 @@ impl Delegation {
         if problems.is_empty() { Ok(()) } else { Err(Refusal::malformed(problems)) }
     }
 
-    fn binder<'a>(&'a self, scope: &'a Scope, refs: Refs<'a>, main_models: &'a [String]) -> Binder<'a> {
+    fn binder<'a>(&'a self, scope: &'a SessionScope, refs: Refs<'a>, main_models: &'a [String]) -> Binder<'a> {
         Binder { services: &self.services, limits: &self.limits, scope, refs, main_models }
     }
 }

@@ -12,7 +12,7 @@ use crate::{
     base::{Refusal, RefusalKind, Variables, shorten},
     blueprint::Limits,
     engine::{
-        context::{Scope, Services},
+        context::{SessionScope, Services},
         format::{Snapshot, Team},
     },
     resources::catalog::{Collected, Query},
@@ -53,7 +53,7 @@ impl Delegation {
     }
 
     /// Asks the sources, and makes their answer the session's collection.
-    pub async fn collect(&self, scope: &Scope, query: &Query) -> Result<(String, Collected), Refusal> {
+    pub async fn collect(&self, scope: &SessionScope, query: &Query) -> Result<(String, Collected), Refusal> {
         let collected = self.services.catalog.collect(query).await;
         let snapshot =
             Snapshot { resources: collected.resources.clone(), matching_skills: collected.matching_skills.clone() };

@@ -6,7 +6,7 @@ use moka::{policy::EvictionPolicy, sync::Cache};
 
 use crate::{
     base::{Refusal, RefusalKind, new_id, shorten, telemetry::METRICS},
-    engine::context::Scope,
+    engine::context::SessionScope,
     engine::format::Snapshot,
     store::{self, SessionKey, Spent, Store},
 };
@@ -32,7 +32,7 @@ impl Snapshots {
     }
 
     /// Makes this the session's collection, and gives its id.
-    pub async fn put(&self, scope: &Scope, snapshot: Snapshot) -> store::Result<String> {
+    pub async fn put(&self, scope: &SessionScope, snapshot: Snapshot) -> store::Result<String> {
         let id = new_id("resources")[.."resources_".len() + 12].to_owned();
         self.store.put_collection(scope.session, &id, store::encode(&snapshot)?, self.lifetime, scope.durable).await?;
         self.cache.insert(cache_key(scope.session, &id), Arc::new(snapshot));

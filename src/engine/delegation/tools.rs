@@ -15,8 +15,8 @@ use crate::{
     blueprint::{self, Blueprint},
     engine::{
         agent::Delegator,
-        context::{Scope, Stage},
-        format::{AgentResult, AgentStatus, CallOutcome, Steer, Team, llm_nodes},
+        context::{SessionScope, RunContext},
+        format::{AgentResult, AgentStatus, CallOutcome, Control, Team, llm_nodes},
     },
     model,
     resources::{catalog::Query, source::Resource},
@@ -54,7 +54,7 @@ impl Delegation {
     }
 
     /// A model's mistake is a reply. A refusal is for what the model cannot correct.
-    pub async fn call_tool(&self, scope: &Scope, name: &str, arguments_json: &str) -> Result<ToolReply, Refusal> {
+    pub async fn call_tool(&self, scope: &SessionScope, name: &str, arguments_json: &str) -> Result<ToolReply, Refusal> {
         let tools = self.tools.offer(true, &[]);
         let schema = tools.iter().find(|tool| tool.name == name).map(|tool| &tool.parameters);
         let reply = match model::decode_arguments(arguments_json, schema) {
@@ -71,7 +71,7 @@ impl Delegation {
 
     async fn dispatch(
         &self,
-        scope: &Scope,
+        scope: &SessionScope,
         name: &str,
         arguments: &Map<String, Value>,
         main_models: &[String],
@@ -88,7 +88,7 @@ impl Delegation {
         }
     }
 
-    async fn collect_tool(&self, scope: &Scope, arguments: &Map<String, Value>) -> Result<ToolReply, Refusal> {
+    async fn collect_tool(&self, scope: &SessionScope, arguments: &Map<String, Value>) -> Result<ToolReply, Refusal> {
         let keywords = match arguments.get("skill_hub_keywords") {
             None | Some(Value::Null) => Vec::new(),
             Some(Value::String(keyword)) => vec![keyword.clone()],
@@ -121,7 +121,7 @@ impl Delegation {
 
     async fn create_tool(
         &self,
-        scope: &Scope,
+        scope: &SessionScope,
         arguments: &Map<String, Value>,
         main_models: &[String],
     ) -> Result<ToolReply, Refusal> {
@@ -142,7 +142,7 @@ impl Delegation {
         })
     }
 
-    async fn reuse_tool(&self, scope: &Scope, arguments: &Map<String, Value>) -> Result<ToolReply, Refusal> {
+    async fn reuse_tool(&self, scope: &SessionScope, arguments: &Map<String, Value>) -> Result<ToolReply, Refusal> {
         let text = |field: &str| {
             arguments
                 .get(field)
@@ -154,7 +154,7 @@ impl Delegation {
         Ok(ToolReply { result: json!({"handoff_to": name}), is_error: false, handoff: Some(team) })
     }
 
-    async fn assigned(&self, scope: &Scope, name: &str, task: &str) -> Result<Team, Refusal> {
+    async fn assigned(&self, scope: &SessionScope, name: &str, task: &str) -> Result<Team, Refusal> {
         let mut team = self.agent(scope.session, name).await?;
         team.blueprint.task = task.to_owned();
         Ok(team)
@@ -163,15 +163,15 @@ impl Delegation {
 
 #[async_trait]
 impl Delegator for Delegation {
-    async fn brief(&self, scope: &Scope) -> store::Result<(String, Vec<Arc<ToolSpec>>)> {
+    async fn guidance(&self, scope: &SessionScope) -> store::Result<(String, Vec<Arc<ToolSpec>>)> {
         Ok((guidance::INSTRUCTION.to_owned(), self.tools(Some(scope.session)).await?))
     }
 
-    async fn call(&self, stage: &Stage, name: &str, arguments: &Map<String, Value>) -> CallOutcome {
-        let reply = self.dispatch(&stage.scope, name, arguments, &stage.main_models).await;
+    async fn call(&self, context: &RunContext, name: &str, arguments: &Map<String, Value>) -> CallOutcome {
+        let reply = self.dispatch(&context.scope, name, arguments, &context.main_models).await;
         let reply = reply.unwrap_or_else(|refusal| ToolReply::refused(&refusal));
-        let steer = reply.handoff.map(|team| Steer::Handoff(Arc::new(team)));
-        CallOutcome { result_json: reply.result.to_string(), is_error: reply.is_error, steer }
+        let control = reply.handoff.map(|team| Control::Handoff(Arc::new(team)));
+        CallOutcome { result_json: reply.result.to_string(), is_error: reply.is_error, control }
     }
 }
 

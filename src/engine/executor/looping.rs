@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::node::{Brief, Container, Done};
+use super::node::{NodeInput, Container, NodeOutput};
 use crate::base::Failure;
 
 pub async fn run(
@@ -10,21 +10,21 @@ pub async fn run(
     children: &[usize],
     max_iterations: u32,
     output_child: usize,
-    brief: Brief,
-) -> Result<Done, Failure> {
-    let mut notes = brief.notes;
+    input: NodeInput,
+) -> Result<NodeOutput, Failure> {
+    let mut notes = input.notes;
     let mut output = Arc::<str>::default();
     'rounds: for round in 0..max_iterations {
         for &child in children {
             let gives_output = child == output_child;
-            let brief = Brief {
+            let input = NodeInput {
                 notes,
-                answer: brief.answer && gives_output,
+                is_final: input.is_final && gives_output,
                 in_loop: true,
                 owes_output: gives_output && output.is_empty(),
                 routes: None,
             };
-            let done = container.run_child(child, round, brief).await?;
+            let done = container.run_child(child, round, input).await?;
             notes = done.notes;
             if gives_output && !done.output.is_empty() {
                 output = done.output;
@@ -34,5 +34,5 @@ pub async fn run(
             }
         }
     }
-    Ok(Done { output, notes, ..Done::default() })
+    Ok(NodeOutput { output, notes, ..NodeOutput::default() })
 }

@@ -19,16 +19,16 @@ use crate::{
     base::{Failure, FailureCode, Problem, Refusal, ToolSpec, Variables},
     blueprint::NodeKind,
     engine::{
-        agent::{self, Assignment, Delegator, Equipment, Finished, Outfitter, OutputSchema},
-        context::{Activity, Scope, Services, Stage},
-        format::{Binding, Fact, Place, Team},
+        agent::{self, LlmInput, Delegator, PreparedNode, LlmOutput, NodePreparer, OutputSchema},
+        context::{Activity, SessionScope, Services, RunContext},
+        format::{Binding, Fact, Execution, Team},
         journal::Journal,
     },
     model::Choice,
     resources::catalog::Unbindable,
     store::{self, Durable, RunHead},
 };
-use node::{Brief, Cast, execution};
+use node::{NodeInput, PreparedTeam, run_recorded};
 
 pub struct Settings {
     max_model_calls: u32,
@@ -55,7 +55,7 @@ pub struct Executor {
 }
 
 /// Who goes first.
-enum Lead {
+enum Target {
     Team(Arc<Team>),
     /// With its instruction and tools.
     Coordinator(String, Vec<Arc<ToolSpec>>),
@@ -91,13 +91,13 @@ impl Executor {
         let schema = request.output_schema.as_deref().map(OutputSchema::parse).transpose();
         let schema =
             schema.map_err(|wrong| FailureCode::InvalidOutput.because(format!("the output schema {wrong}")))?;
-        let (stage, lead) = self.set_stage(head, request, journal, activity).boxed().await.map_err(Stop::Store)?;
-        let output = match lead {
-            Lead::Team(team) => run_team(&stage, &team, schema.as_ref()).await?,
-            Lead::Coordinator(instruction, tools) => {
-                match self.coordinate(&stage, instruction, tools, schema.as_ref()).boxed().await? {
-                    Finished { handoff: Some(team), .. } => run_team(&stage, &team, schema.as_ref()).await?,
-                    Finished { output, .. } => output,
+        let (context, target) = self.load_context(head, request, journal, activity).boxed().await.map_err(Stop::Store)?;
+        let output = match target {
+            Target::Team(team) => run_team(&context, &team, schema.as_ref()).await?,
+            Target::Coordinator(instruction, tools) => {
+                match self.coordinate(&context, instruction, tools, schema.as_ref()).boxed().await? {
+                    LlmOutput { handoff: Some(team), .. } => run_team(&context, &team, schema.as_ref()).await?,
+                    LlmOutput { output, .. } => output,
                 }
             }
         };
@@ -107,39 +107,39 @@ impl Executor {
         match schema.as_ref().map(|schema| (schema, schema.check(&output))) {
             None => Ok(output),
             Some((_, Ok(json))) => Ok(json.into()),
-            Some((schema, Err(_))) => Ok(reformat(&stage, &output, schema).boxed().await?),
+            Some((schema, Err(_))) => Ok(reformat(&context, &output, schema).boxed().await?),
         }
     }
 
-    async fn set_stage(
+    async fn load_context(
         &self,
         head: &RunHead,
         request: Request,
         journal: Arc<Journal>,
         activity: Arc<Activity>,
-    ) -> store::Result<(Stage, Lead)> {
+    ) -> store::Result<(RunContext, Target)> {
         let max_bytes = self.settings.max_history_bytes;
         let work = activity.continue_work();
         let (tenant, session_id) = (head.tenant.clone(), head.session_id.as_str().into());
-        let scope = Scope { tenant, session_id, session: head.session, durable: Durable::WithJournal };
-        let lead = async {
+        let scope = SessionScope { tenant, session_id, session: head.session, durable: Durable::WithJournal };
+        let target = async {
             match request.team {
-                Some(team) => Ok(Lead::Team(team)),
+                Some(team) => Ok(Target::Team(team)),
                 None => {
-                    self.delegator.brief(&scope).await.map(|(instruction, tools)| Lead::Coordinator(instruction, tools))
+                    self.delegator.guidance(&scope).await.map(|(instruction, tools)| Target::Coordinator(instruction, tools))
                 }
             }
         };
         // With all reading done before the first event, that event shares the first node's commit.
-        let (lead, context) = tokio::try_join!(lead, self.services.store.run_context(head, max_bytes))?;
+        let (target, contents) = tokio::try_join!(target, self.services.store.session_contents(head, max_bytes))?;
         drop(work);
         if journal.begin(head) {
-            for (artifact, _) in context.files.iter().filter(|(_, attached)| *attached) {
+            for (artifact, _) in contents.files.iter().filter(|(_, attached)| *attached) {
                 journal.record(None, Fact::Artifact(Box::new(artifact.clone())));
             }
         }
-        let files = context.files.into_iter().map(|(artifact, attached)| (artifact.name, attached));
-        let stage = Stage {
+        let files = contents.files.into_iter().map(|(artifact, attached)| (artifact.name, attached));
+        let context = RunContext {
             services: self.services.clone(),
             scope,
             run_id: head.run_id.as_str().into(),
@@ -147,7 +147,7 @@ impl Executor {
             activity,
             budget: request.budget,
             main_models: request.main_models,
-            conversation: agent::conversation(request.history.unwrap_or(context.conversation), max_bytes),
+            conversation: agent::conversation(request.history.unwrap_or(contents.conversation), max_bytes),
             message: request.message.into(),
             files: Arc::new(Mutex::new(files.collect())),
             client_tools: request.client_tools,
@@ -157,55 +157,55 @@ impl Executor {
                 .chain(self.settings.require_approval.clone())
                 .collect(),
         };
-        Ok((stage, lead))
+        Ok((context, target))
     }
 
     async fn coordinate(
         &self,
-        stage: &Stage,
+        context: &RunContext,
         instruction: String,
         tools: Vec<Arc<ToolSpec>>,
         schema: Option<&OutputSchema>,
-    ) -> Result<Finished, Stop> {
-        let place = Arc::new(Place { agent: String::new(), node: "coordinator".to_owned(), execution: "0".to_owned() });
-        let equipment = on_main_model(stage, instruction)?;
+    ) -> Result<LlmOutput, Stop> {
+        let execution = Arc::new(Execution { agent: String::new(), node: "coordinator".to_owned(), path: "0".to_owned() });
+        let prepared = on_main_model(context, instruction)?;
         let delegator = Some((self.delegator.as_ref(), tools.as_slice()));
-        Ok(run_alone(stage, Assignment { schema, delegator, ..Assignment::new(&place, &equipment) }).await?)
+        Ok(run_alone(context, LlmInput { schema, delegator, ..LlmInput::new(&execution, &prepared) }).await?)
     }
 }
 
-async fn run_team(stage: &Stage, team: &Team, schema: Option<&OutputSchema>) -> Result<Arc<str>, Stop> {
+async fn run_team(context: &RunContext, team: &Team, schema: Option<&OutputSchema>) -> Result<Arc<str>, Stop> {
     let (agent, node) = (team.blueprint.name.clone(), team.node(0).id.clone());
-    let handed_off = stage.journal.past().handed_off;
+    let handed_off = context.journal.replay().handed_off;
     if !handed_off {
-        let place = Arc::new(Place { agent: agent.clone(), node: String::new(), execution: String::new() });
-        stage.journal.record(Some(&place), Fact::Handoff(Box::new(team.blueprint.clone())));
+        let execution = Arc::new(Execution { agent: agent.clone(), node: String::new(), path: String::new() });
+        context.journal.record(Some(&execution), Fact::Handoff(Box::new(team.blueprint.clone())));
     }
-    let equipment = equip(stage, team).boxed().await?;
-    let cast = Cast { stage, team, equipment, schema };
-    let root = Arc::new(Place { agent, node, execution: "1".to_owned() });
-    Ok(cast.run(0, root, 0, Brief { answer: true, ..Brief::default() }).await?.output)
+    let prepared = prepare(context, team).boxed().await?;
+    let prepared_team = PreparedTeam { context, team, prepared, schema };
+    let root = Arc::new(Execution { agent, node, path: "1".to_owned() });
+    Ok(prepared_team.run(0, root, 0, NodeInput { is_final: true, ..NodeInput::default() }).await?.output)
 }
 
 /// Equips every node before any starts, so that nothing is paid for if one cannot run.
-async fn equip(stage: &Stage, team: &Team) -> Result<Vec<Option<Equipment>>, Stop> {
-    let _work = stage.activity.continue_work();
-    let outfitter = Outfitter {
-        services: &stage.services,
-        tenant: &stage.scope.tenant,
+async fn prepare(context: &RunContext, team: &Team) -> Result<Vec<Option<PreparedNode>>, Stop> {
+    let _work = context.activity.continue_work();
+    let preparer = NodePreparer {
+        services: &context.services,
+        tenant: &context.scope.tenant,
         blueprint: &team.blueprint,
-        main_models: &stage.main_models,
-        client_tools: stage.client_tools.len(),
+        main_models: &context.main_models,
+        client_tools: context.client_tools.len(),
     };
     let unbound = Binding::default();
-    let mut all = Vec::with_capacity(team.plan.nodes.len());
+    let mut nodes = Vec::with_capacity(team.plan.nodes.len());
     for planned in &team.plan.nodes {
         let node = &team.blueprint.nodes[planned.declared];
-        all.push(match &node.kind {
+        nodes.push(match &node.kind {
             NodeKind::Llm(llm) => {
                 let binding = team.bindings.get(&planned.declared).unwrap_or(&unbound);
-                let equipped = outfitter.equip(planned.declared, llm, binding).await;
-                Some(equipped.map_err(|fault| match fault {
+                let prepared = preparer.prepare(planned.declared, llm, binding).await;
+                Some(prepared.map_err(|fault| match fault {
                     Unbindable::Because(problems) => Stop::Failed(unavailable(&node.id, problems)),
                     Unbindable::Store(error) => Stop::Store(error),
                 })?)
@@ -213,16 +213,16 @@ async fn equip(stage: &Stage, team: &Team) -> Result<Vec<Option<Equipment>>, Sto
             _ => None,
         });
     }
-    Ok(all)
+    Ok(nodes)
 }
 
 /// No single node wrote a composite output, so one more is asked to put it in the schema's shape.
-async fn reformat(stage: &Stage, output: &str, schema: &OutputSchema) -> Result<Arc<str>, Failure> {
-    let place = Arc::new(Place { agent: String::new(), node: "formatter".to_owned(), execution: "2".to_owned() });
-    let equipment = on_main_model(stage, "Restate the team's output as JSON. Add nothing of your own.".to_owned())?;
+async fn reformat(context: &RunContext, output: &str, schema: &OutputSchema) -> Result<Arc<str>, Failure> {
+    let execution = Arc::new(Execution { agent: String::new(), node: "formatter".to_owned(), path: "2".to_owned() });
+    let prepared = on_main_model(context, "Restate the team's output as JSON. Add nothing of your own.".to_owned())?;
     let notes = vec![format!("[Output of the team]\n{output}").into()];
     let finished =
-        run_alone(stage, Assignment { notes, schema: Some(schema), ..Assignment::new(&place, &equipment) }).await?;
+        run_alone(context, LlmInput { notes, schema: Some(schema), ..LlmInput::new(&execution, &prepared) }).await?;
     if finished.output.is_empty() {
         return Err(FailureCode::InvalidOutput.because("formatter: the model gave no JSON"));
     }
@@ -230,14 +230,14 @@ async fn reformat(stage: &Stage, output: &str, schema: &OutputSchema) -> Result<
 }
 
 /// Runs a node that no blueprint has.
-async fn run_alone(stage: &Stage, assignment: Assignment<'_>) -> Result<Finished, Failure> {
-    execution(&stage.journal, assignment.place, 0, true, assignment.run(stage).boxed(), |finished| &finished.output)
+async fn run_alone(context: &RunContext, input: LlmInput<'_>) -> Result<LlmOutput, Failure> {
+    run_recorded(&context.journal, input.execution, 0, true, input.run(context).boxed(), |finished| &finished.output)
         .await
 }
 
-fn on_main_model(stage: &Stage, instruction: String) -> Result<Equipment, Failure> {
-    let model = stage.services.models.select(&Choice::default(), &stage.main_models);
-    Ok(Equipment::bare(instruction, model.map_err(|problems| unavailable("the main model", problems))?))
+fn on_main_model(context: &RunContext, instruction: String) -> Result<PreparedNode, Failure> {
+    let model = context.services.models.select(&Choice::default(), &context.main_models);
+    Ok(PreparedNode::bare(instruction, model.map_err(|problems| unavailable("the main model", problems))?))
 }
 
 fn unavailable(subject: &str, problems: Vec<Problem>) -> Failure {

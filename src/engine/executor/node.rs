@@ -11,43 +11,43 @@ use crate::{
     base::{Failure, FailureCode, telemetry},
     blueprint::Shape,
     engine::{
-        agent::{Assignment, Equipment, OutputSchema, Routes},
-        context::Stage,
-        format::{Ending, Fact, Place, Team},
+        agent::{LlmInput, OutputSchema, PreparedNode, Routes},
+        context::RunContext,
+        format::{Ending, Execution, Fact, Team},
         journal::Journal,
     },
 };
 
 /// A team that is ready to run.
-pub struct Cast<'a> {
-    pub stage: &'a Stage,
+pub struct PreparedTeam<'a> {
+    pub context: &'a RunContext,
     pub team: &'a Team,
     /// By index in the plan, for the LLM nodes.
-    pub equipment: Vec<Option<Equipment>>,
+    pub prepared: Vec<Option<PreparedNode>>,
     pub schema: Option<&'a OutputSchema>,
 }
 
 /// What a node is given by its container.
 #[derive(Clone, Default)]
-pub struct Brief {
+pub struct NodeInput {
     pub notes: Notes,
     /// Its output is to be the run's.
-    pub answer: bool,
+    pub is_final: bool,
     pub in_loop: bool,
     /// Its output is to be the nearest loop's, which has none yet.
     pub owes_output: bool,
     pub routes: Option<Arc<Routes>>,
 }
 
-impl Brief {
-    /// For a child whose output and route are not its container's.
+impl NodeInput {
+    /// The input for a child that only contributes: its container takes neither its output nor its route from it.
     pub fn aside(&self, notes: Notes) -> Self {
         Self { notes, in_loop: self.in_loop, ..Self::default() }
     }
 }
 
 #[derive(Default)]
-pub struct Done {
+pub struct NodeOutput {
     pub output: Arc<str>,
     /// What it was given, and what it added.
     pub notes: Notes,
@@ -57,77 +57,83 @@ pub struct Done {
 
 /// One start of a container.
 pub struct Container<'a> {
-    cast: &'a Cast<'a>,
-    place: &'a Arc<Place>,
+    prepared_team: &'a PreparedTeam<'a>,
+    execution: &'a Arc<Execution>,
     started: Mutex<HashSet<usize>>,
 }
 
 impl Container<'_> {
-    pub async fn run_child(&self, index: usize, iteration: u32, brief: Brief) -> Result<Done, Failure> {
+    pub async fn run_child(&self, index: usize, iteration: u32, input: NodeInput) -> Result<NodeOutput, Failure> {
         self.started.lock().insert(index);
-        self.cast.run(index, self.child_place(index, iteration), iteration, brief).await
+        self.prepared_team.run(index, self.child_execution(index, iteration), iteration, input).await
     }
 
     pub fn id(&self) -> &str {
-        &self.place.node
+        &self.execution.node
     }
 
     pub fn child_id(&self, index: usize) -> &str {
-        &self.cast.team.node(index).id
+        &self.prepared_team.team.node(index).id
     }
 
     /// `None` if no earlier holder started this child, and otherwise whether it ended.
     pub fn child_ended_before(&self, index: usize, iteration: u32) -> Option<bool> {
-        let place = self.child_place(index, iteration);
-        self.cast.stage.journal.past().executions.get(&place.execution).map(Option::is_some)
+        let execution = self.child_execution(index, iteration);
+        self.prepared_team.context.journal.replay().executions.get(&execution.path).map(Option::is_some)
     }
 
-    fn child_place(&self, index: usize, iteration: u32) -> Arc<Place> {
-        self.place.child(self.child_id(index), index, iteration)
+    fn child_execution(&self, index: usize, iteration: u32) -> Arc<Execution> {
+        self.execution.child(self.child_id(index), index, iteration)
     }
 
     fn skip_unstarted(&self, children: &[usize]) {
         let started = self.started.lock();
         for &index in children.iter().filter(|index| !started.contains(index)) {
             if self.child_ended_before(index, 0).is_none() {
-                self.cast.stage.journal.finish(&self.child_place(index, 0), Ending::Skipped);
+                self.prepared_team.context.journal.finish(&self.child_execution(index, 0), Ending::Skipped);
             }
         }
     }
 }
 
-impl Cast<'_> {
+impl PreparedTeam<'_> {
     pub fn run(
         &self,
         index: usize,
-        place: Arc<Place>,
+        execution: Arc<Execution>,
         iteration: u32,
-        brief: Brief,
-    ) -> BoxFuture<'_, Result<Done, Failure>> {
+        input: NodeInput,
+    ) -> BoxFuture<'_, Result<NodeOutput, Failure>> {
         async move {
             let shape = &self.team.plan.nodes[index].shape;
             // Only the lowest node that makes the output says so, or two would be the answer at once.
-            let answer = brief.answer && matches!(shape, Shape::Llm | Shape::Parallel { .. });
-            let body = self.run_kind(index, &place, brief).boxed();
-            let mut done = execution(&self.stage.journal, &place, iteration, answer, body, |done| &done.output).await?;
+            let is_final = input.is_final && matches!(shape, Shape::Llm | Shape::Parallel { .. });
+            let body = self.run_kind(index, &execution, input).boxed();
+            let mut done =
+                run_recorded(&self.context.journal, &execution, iteration, is_final, body, |done| &done.output).await?;
             done.notes.withdraw_failure(index);
             Ok(done)
         }
         .boxed()
     }
 
-    async fn run_kind(&self, index: usize, place: &Arc<Place>, brief: Brief) -> Result<Done, Failure> {
-        let container = Container { cast: self, place, started: Mutex::default() };
+    async fn run_kind(
+        &self,
+        index: usize,
+        execution: &Arc<Execution>,
+        input: NodeInput,
+    ) -> Result<NodeOutput, Failure> {
+        let container = Container { prepared_team: self, execution, started: Mutex::default() };
         let (result, children) = match &self.team.plan.nodes[index].shape {
-            Shape::Llm => return self.run_llm(index, place, brief).boxed().await,
-            Shape::Sequential { children } => (sequential::run(&container, children, brief).await, children),
+            Shape::Llm => return self.run_llm(index, execution, input).boxed().await,
+            Shape::Sequential { children } => (sequential::run(&container, children, input).await, children),
             Shape::Parallel { children, on_failure, max_concurrency } => {
-                (parallel::run(&container, children, *on_failure, *max_concurrency, brief).await, children)
+                (parallel::run(&container, children, *on_failure, *max_concurrency, input).await, children)
             }
             Shape::Loop { children, max_iterations, output } => {
-                (looping::run(&container, children, *max_iterations, *output, brief).await, children)
+                (looping::run(&container, children, *max_iterations, *output, input).await, children)
             }
-            Shape::Workflow(flow) => (workflow::run(&container, flow, brief).await, &flow.members),
+            Shape::Workflow(flow) => (workflow::run(&container, flow, input).await, &flow.members),
         };
         if !result.as_ref().is_err_and(halts_run) {
             container.skip_unstarted(children);
@@ -135,25 +141,25 @@ impl Cast<'_> {
         result
     }
 
-    async fn run_llm(&self, index: usize, place: &Arc<Place>, brief: Brief) -> Result<Done, Failure> {
-        let Some(equipment) = &self.equipment[index] else {
+    async fn run_llm(&self, index: usize, execution: &Arc<Execution>, input: NodeInput) -> Result<NodeOutput, Failure> {
+        let Some(prepared) = &self.prepared[index] else {
             return Err(FailureCode::Internal.because("the stored plan does not fit its blueprint"));
         };
-        let assignment = Assignment {
+        let llm_input = LlmInput {
             task: &self.team.blueprint.task,
-            notes: brief.notes.texts(),
-            in_loop: brief.in_loop,
-            owes_output: brief.owes_output,
-            routes: brief.routes.as_deref(),
-            schema: self.schema.filter(|_| brief.answer),
-            ..Assignment::new(place, equipment)
+            notes: input.notes.texts(),
+            in_loop: input.in_loop,
+            owes_output: input.owes_output,
+            routes: input.routes.as_deref(),
+            schema: self.schema.filter(|_| input.is_final),
+            ..LlmInput::new(execution, prepared)
         };
-        let finished = assignment.run(self.stage).await?;
-        let mut notes = brief.notes;
+        let finished = llm_input.run(self.context).await?;
+        let mut notes = input.notes;
         if !finished.output.is_empty() {
-            notes.add_output(index, &place.node, &finished.output);
+            notes.add_output(index, &execution.node, &finished.output);
         }
-        Ok(Done { output: finished.output, notes, exit_loop: finished.exit_loop, route: finished.route })
+        Ok(NodeOutput { output: finished.output, notes, exit_loop: finished.exit_loop, route: finished.route })
     }
 }
 
@@ -163,41 +169,41 @@ pub fn halts_run(failure: &Failure) -> bool {
 }
 
 /// Runs `body` between a node's two events. A replay repeats neither, and does not enter a node that failed.
-pub async fn execution<T>(
+pub async fn run_recorded<T>(
     journal: &Journal,
-    place: &Arc<Place>,
+    execution: &Arc<Execution>,
     iteration: u32,
-    answer: bool,
+    is_final: bool,
     body: BoxFuture<'_, Result<T, Failure>>,
     output: fn(&T) -> &Arc<str>,
 ) -> Result<T, Failure> {
-    let past = journal.past().executions.get(&place.execution).cloned();
-    let span = match past {
+    let replay = journal.replay().executions.get(&execution.path).cloned();
+    let span = match replay {
         Some(Some(Ending::Failed(failure))) => return Err(failure),
         Some(Some(_)) => tracing::Span::none(),
         _ => telemetry::child_span(|| {
             tracing::info_span!(
                 "invoke_agent",
-                otel.name = format!("invoke_agent {}", place.node),
+                otel.name = format!("invoke_agent {}", execution.node),
                 otel.status_code = tracing::field::Empty,
                 gen_ai.operation.name = "invoke_agent",
-                gen_ai.agent.name = place.node,
-                handoff.agent = place.agent,
-                handoff.execution_id = place.execution,
+                gen_ai.agent.name = execution.node,
+                handoff.agent = execution.agent,
+                handoff.execution_id = execution.path,
             )
         }),
     };
-    if past.is_none() {
-        journal.record(Some(place), Fact::NodeStarted { iteration, answer });
+    if replay.is_none() {
+        journal.record(Some(execution), Fact::NodeStarted { iteration, is_final });
     }
     let result = body.instrument(span.clone()).await;
     match &result {
-        Ok(done) => journal.finish(place, Ending::Completed(output(done).clone())),
+        Ok(done) => journal.finish(execution, Ending::Completed(output(done).clone())),
         Err(failure) if halts_run(failure) => {}
         Err(failure) => {
             span.record("otel.status_code", "error");
-            journal.abandon(Some(place));
-            journal.finish(place, Ending::Failed(failure.clone()));
+            journal.abandon(Some(execution));
+            journal.finish(execution, Ending::Failed(failure.clone()));
         }
     }
     result

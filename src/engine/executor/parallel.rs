@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use futures::{StreamExt, stream};
 
 use super::{
-    node::{Brief, Container, Done, halts_run},
+    node::{NodeInput, Container, NodeOutput, halts_run},
     notes::labelled,
 };
 use crate::{base::Failure, blueprint::OnFailure};
@@ -15,11 +15,11 @@ pub async fn run(
     children: &[usize],
     on_failure: OnFailure,
     max_concurrency: Option<u32>,
-    brief: Brief,
-) -> Result<Done, Failure> {
+    input: NodeInput,
+) -> Result<NodeOutput, Failure> {
     let start = |position: usize| {
-        let brief = brief.aside(brief.notes.clone());
-        async move { (position, container.run_child(children[position], 0, brief).await) }
+        let input = input.aside(input.notes.clone());
+        async move { (position, container.run_child(children[position], 0, input).await) }
     };
     let limit = max_concurrency.map_or(children.len(), |limit| limit as usize).max(1);
     let mut running = stream::iter(0..children.len()).map(start).buffer_unordered(limit);
@@ -31,7 +31,7 @@ pub async fn run(
         }
     }
 
-    let mut all = Done { notes: brief.notes.clone(), ..Done::default() };
+    let mut all = NodeOutput { notes: input.notes.clone(), ..NodeOutput::default() };
     let mut outputs: Vec<(&str, Arc<str>)> = Vec::new();
     let (mut first_failure, mut has_output) = (None, false);
     for (position, result) in results {
@@ -54,6 +54,6 @@ pub async fn run(
     match first_failure {
         Some(failure) if !has_output && !all.exit_loop => Err(failure),
         _ if !has_output => Ok(all),
-        _ => Ok(Done { output: labelled(outputs.iter().map(|(id, output)| (*id, output.as_ref()))), ..all }),
+        _ => Ok(NodeOutput { output: labelled(outputs.iter().map(|(id, output)| (*id, output.as_ref()))), ..all }),
     }
 }

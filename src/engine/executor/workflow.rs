@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use futures::{StreamExt, stream::FuturesUnordered};
 
 use super::{
-    node::{Brief, Container, Done},
+    node::{Container, NodeInput, NodeOutput},
     notes::labelled,
     schedule::Schedule,
 };
@@ -15,16 +15,17 @@ use crate::{
     engine::agent::Routes,
 };
 
-pub async fn run(container: &Container<'_>, flow: &Flow, brief: Brief) -> Result<Done, Failure> {
+pub async fn run(container: &Container<'_>, flow: &Flow, input: NodeInput) -> Result<NodeOutput, Failure> {
     let mut schedule = Schedule::new(flow);
-    let mut inputs = vec![brief.notes.clone(); flow.members.len()];
-    let mut all = Done { notes: brief.notes.clone(), ..Done::default() };
+    let mut inputs = vec![input.notes.clone(); flow.members.len()];
+    let mut all = NodeOutput { notes: input.notes.clone(), ..NodeOutput::default() };
     let mut ends = BTreeMap::new();
     let mut running = FuturesUnordered::new();
     let mut replaying = 0;
     let limit = flow.max_concurrency.map_or(usize::MAX, |limit| limit as usize);
     loop {
-        // What an earlier holder started goes first, so that a replay gives the places to the same members.
+        // Members that an earlier holder of the run started go first. Under `max_concurrency`, a replay would otherwise
+        // give their slots to other members.
         let mut ready: Vec<_> = (schedule.ready().into_iter())
             .map(|member| (member, container.child_ended_before(flow.members[member], schedule.starts(member))))
             .collect();
@@ -43,14 +44,14 @@ pub async fn run(container: &Container<'_>, flow: &Flow, brief: Brief) -> Result
             }
             schedule.start(member);
             let gives_output = schedule.is_end(member) && ends.is_empty() && schedule.no_other_end_can_run(member);
-            let brief = Brief {
-                answer: brief.answer && gives_output,
+            let input = NodeInput {
+                is_final: input.is_final && gives_output,
                 routes: routes(flow, member),
-                ..brief.aside(inputs[member].clone())
+                ..input.aside(inputs[member].clone())
             };
             let replayed = usize::from(ended_before == Some(true));
             replaying += replayed;
-            running.push(async move { (member, replayed, container.run_child(index, iteration, brief).await) });
+            running.push(async move { (member, replayed, container.run_child(index, iteration, input).await) });
         }
 
         let Some((member, replayed, result)) = running.next().await else { break };

@@ -7,7 +7,7 @@ use super::Answer;
 /// What a listener tells the holder, directly or through the store's inbox.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Notice {
+pub enum RunCommand {
     Present { listener: u64, interest: Interest },
     Left { listener: u64 },
     Answer { call_id: String, answer: Answer },

@@ -18,27 +18,28 @@ pub struct Entry {
     /// Milliseconds since 1970.
     pub time: u64,
     /// `None` for facts of the whole run.
-    pub place: Option<Arc<Place>>,
+    pub execution: Option<Arc<Execution>>,
     pub fact: Fact,
 }
 
 /// One start of one node.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Place {
+pub struct Execution {
     pub agent: String,
     pub node: String,
     /// A path from the root, so it is the same in every replay whatever order things finish in.
-    pub execution: String,
+    #[serde(rename = "execution")]
+    pub path: String,
 }
 
-impl Place {
+impl Execution {
     pub fn child(&self, node: &str, index: usize, iteration: u32) -> Arc<Self> {
-        let execution = format!("{}/{index}.{iteration}", self.execution);
-        Arc::new(Self { agent: self.agent.clone(), node: node.to_owned(), execution })
+        let path = format!("{}/{index}.{iteration}", self.path);
+        Arc::new(Self { agent: self.agent.clone(), node: node.to_owned(), path })
     }
 
-    pub fn parent_execution(&self) -> &str {
-        self.execution.rsplit_once('/').map_or("", |(parent, _)| parent)
+    pub fn parent_path(&self) -> &str {
+        self.path.rsplit_once('/').map_or("", |(parent, _)| parent)
     }
 }
 
@@ -52,7 +53,9 @@ pub enum Fact {
     Handoff(Box<Blueprint>),
     NodeStarted {
         iteration: u32,
-        answer: bool,
+        /// Its output is to be the run's.
+        #[serde(rename = "answer")]
+        is_final: bool,
     },
     Text(String),
     Reasoning(String),
@@ -81,7 +84,8 @@ pub enum Fact {
     RunFinished(Box<Conclusion>),
 
     // The rest are steps, which listeners are not sent.
-    Spent {
+    #[serde(rename = "spent")]
+    Used {
         model: String,
         tokens: Tokens,
     },
@@ -96,7 +100,7 @@ pub enum Fact {
 
 impl Fact {
     pub fn is_event(&self) -> bool {
-        !matches!(self, Self::Spent { .. } | Self::Reply(_) | Self::Answer { .. } | Self::Rested)
+        !matches!(self, Self::Used { .. } | Self::Reply(_) | Self::Answer { .. } | Self::Rested)
     }
 
     pub fn is_delta(&self) -> bool {
@@ -105,7 +109,7 @@ impl Fact {
 
     /// Whether nothing depends on it, so that it can wait for the next commit.
     pub fn can_wait(&self) -> bool {
-        self.is_delta() || matches!(self, Self::Spent { .. })
+        self.is_delta() || matches!(self, Self::Used { .. })
     }
 }
 
@@ -121,20 +125,20 @@ pub struct CallOutcome {
     /// As the model is shown it.
     pub result_json: String,
     pub is_error: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub steer: Option<Steer>,
+    #[serde(rename = "steer", default, skip_serializing_if = "Option::is_none")]
+    pub control: Option<Control>,
 }
 
 impl CallOutcome {
     pub fn error(message: &str) -> Self {
-        Self { result_json: serde_json::json!({"error": message}).to_string(), is_error: true, steer: None }
+        Self { result_json: serde_json::json!({"error": message}).to_string(), is_error: true, control: None }
     }
 }
 
 /// How a tool call changes the course of the run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Steer {
+pub enum Control {
     ExitLoop,
     Route(String),
     Handoff(Arc<Team>),

@@ -11,8 +11,8 @@ mod team;
 
 pub use budget::Budget;
 pub use collection::{AgentResult, AgentStatus, Created, Snapshot};
-pub use command::{Interest, Notice};
-pub use fact::{Answer, Call, CallOutcome, Conclusion, Ending, Entry, Fact, Place, Question, Steer};
+pub use command::{Interest, RunCommand};
+pub use fact::{Answer, Call, CallOutcome, Conclusion, Ending, Entry, Fact, Execution, Question, Control};
 pub use request::{EXECUTOR_VERSION, Request};
 pub use row::Pages;
 pub use team::{Binding, Team, llm_nodes};

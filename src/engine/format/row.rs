@@ -5,7 +5,7 @@ use std::{borrow::Cow, collections::HashMap, sync::Arc, time::Duration};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, Fact, Place};
+use super::{Entry, Fact, Execution};
 use crate::store::{self, Cursor, RunKey, Store};
 
 const VERSION: u32 = 1;
@@ -14,8 +14,9 @@ const VERSION: u32 = 1;
 struct Stored<'a> {
     version: u32,
     worked_ms: u64,
-    places: Vec<Arc<Place>>,
-    /// Sequence, time, index in `places`, and the fact.
+    #[serde(rename = "places")]
+    executions: Vec<Arc<Execution>>,
+    /// Sequence, time, index in `executions`, and the fact.
     entries: Vec<(u64, u64, Option<usize>, Cow<'a, Fact>)>,
 }
 
@@ -26,21 +27,21 @@ pub struct Row {
 }
 
 pub fn encode(entries: &[Arc<Entry>], worked: Duration) -> store::Result<Bytes> {
-    let mut places = Vec::new();
+    let mut executions = Vec::new();
     let mut indices = HashMap::new();
     let entries = entries
         .iter()
         .map(|entry| {
-            let place = entry.place.as_ref().map(|place| {
-                *indices.entry(place.execution.as_str()).or_insert_with(|| {
-                    places.push(place.clone());
-                    places.len() - 1
+            let execution = entry.execution.as_ref().map(|execution| {
+                *indices.entry(execution.path.as_str()).or_insert_with(|| {
+                    executions.push(execution.clone());
+                    executions.len() - 1
                 })
             });
-            (entry.sequence, entry.time, place, Cow::Borrowed(&entry.fact))
+            (entry.sequence, entry.time, execution, Cow::Borrowed(&entry.fact))
         })
         .collect();
-    store::encode(&Stored { version: VERSION, worked_ms: worked.as_millis() as u64, places, entries })
+    store::encode(&Stored { version: VERSION, worked_ms: worked.as_millis() as u64, executions, entries })
 }
 
 fn decode(bytes: &[u8]) -> store::Result<Row> {
@@ -48,9 +49,9 @@ fn decode(bytes: &[u8]) -> store::Result<Row> {
     if stored.version > VERSION {
         return Err(store::Error::Unusable("the run was written by a newer release".to_owned()));
     }
-    let entries = stored.entries.into_iter().map(|(sequence, time, place, fact)| {
-        let place = place.and_then(|index| stored.places.get(index).cloned());
-        Arc::new(Entry { sequence, time, place, fact: fact.into_owned() })
+    let entries = stored.entries.into_iter().map(|(sequence, time, execution, fact)| {
+        let execution = execution.and_then(|index| stored.executions.get(index).cloned());
+        Arc::new(Entry { sequence, time, execution, fact: fact.into_owned() })
     });
     Ok(Row { worked: Duration::from_millis(stored.worked_ms), entries: entries.collect() })
 }

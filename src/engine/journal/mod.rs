@@ -2,8 +2,8 @@
 //! for that before anything outside may depend on a step.
 
 mod feed;
-mod past;
-mod standing;
+mod open_work;
+mod replay;
 
 use std::{
     sync::Arc,
@@ -13,11 +13,11 @@ use std::{
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use tokio::sync::Notify;
 
-use crate::engine::format::{Answer, CallOutcome, Ending, Entry, Fact, Place, Question, row};
-use crate::store::{self, Commit, Fence, RunHead, Store, Then};
+use crate::engine::format::{Answer, CallOutcome, Ending, Entry, Execution, Fact, Question, row};
+use crate::store::{self, AfterCommit, Commit, Fence, RunHead, Store};
 use feed::Feed;
-pub use past::{History, Past};
-pub use standing::Standing;
+pub use open_work::OpenWork;
+pub use replay::{Recovered, ReplayLog};
 
 /// This many waiting entries are committed without waiting for a step.
 const MAX_PENDING: usize = 256;
@@ -32,26 +32,26 @@ pub struct Journal {
 
 struct State {
     next_sequence: u64,
-    standing: Standing,
-    past: Past,
+    open_work: OpenWork,
+    replay: ReplayLog,
     feed: Feed,
     pending: Vec<Arc<Entry>>,
     /// Counts of the entries that cannot wait.
     recorded: u64,
     committed: u64,
     flush: bool,
-    then: Option<Then>,
+    then: Option<AfterCommit>,
     closed: bool,
     ended: bool,
 }
 
 impl Journal {
-    pub fn new(epoch: u32, history: History) -> Self {
+    pub fn new(epoch: u32, recovered: Recovered) -> Self {
         let state = State {
             next_sequence: u64::from(epoch) << 32 | 1,
-            feed: Feed::after(history.standing.last_sequence),
-            standing: history.standing,
-            past: history.past,
+            feed: Feed::after(recovered.open_work.last_sequence),
+            open_work: recovered.open_work,
+            replay: recovered.replay,
             pending: Vec::new(),
             recorded: 0,
             committed: 0,
@@ -63,14 +63,14 @@ impl Journal {
         Self { state: Mutex::new(state), write_due: Notify::new(), stepped: Notify::new(), readable: Notify::new() }
     }
 
-    pub fn record(&self, place: Option<&Arc<Place>>, fact: Fact) {
+    pub fn record(&self, execution: Option<&Arc<Execution>>, fact: Fact) {
         let mut state = self.state.lock();
         if state.closed {
             return;
         }
         let sequence = if fact.is_event() { state.next_sequence } else { 0 };
-        let entry = Arc::new(Entry { sequence, time: now(), place: place.cloned(), fact });
-        state.standing.apply(&entry);
+        let entry = Arc::new(Entry { sequence, time: now(), execution: execution.cloned(), fact });
+        state.open_work.apply(&entry);
         if sequence != 0 {
             state.next_sequence += 1;
             if state.feed.push(entry.clone()) {
@@ -86,56 +86,56 @@ impl Journal {
 
     /// Records the first event, and says so, unless an earlier holder did.
     pub fn begin(&self, run: &RunHead) -> bool {
-        let is_blank = self.standing().last_sequence == 0;
+        let is_blank = self.open_work().last_sequence == 0;
         if is_blank {
             self.record(None, Fact::RunStarted { session_id: run.session_id.clone(), run_id: run.run_id.clone() });
         }
         is_blank
     }
 
-    pub fn standing(&self) -> MappedMutexGuard<'_, Standing> {
-        MutexGuard::map(self.state.lock(), |state| &mut state.standing)
+    pub fn open_work(&self) -> MappedMutexGuard<'_, OpenWork> {
+        MutexGuard::map(self.state.lock(), |state| &mut state.open_work)
     }
 
-    pub fn past(&self) -> MappedMutexGuard<'_, Past> {
-        MutexGuard::map(self.state.lock(), |state| &mut state.past)
+    pub fn replay(&self) -> MappedMutexGuard<'_, ReplayLog> {
+        MutexGuard::map(self.state.lock(), |state| &mut state.replay)
     }
 
     /// The calls and tokens of the whole run.
-    pub fn spent(&self) -> crate::base::Tokens {
-        self.standing().total
+    pub fn used(&self) -> crate::base::Tokens {
+        self.open_work().total
     }
 
     /// Tells listeners to drop the deltas of the reply under way or, with `last_reply`, of the one just finished.
-    pub fn retry(&self, place: &Arc<Place>, reason: &str, last_reply: bool) {
-        let mark = |open: &standing::OpenExecution| if last_reply { open.replied_after } else { open.settled_after };
-        let discard_after = self.standing().open.get(&place.execution).map_or(0, mark);
-        self.record(Some(place), Fact::Retrying { reason: reason.to_owned(), discard_after });
+    pub fn retry(&self, execution: &Arc<Execution>, reason: &str, last_reply: bool) {
+        let mark = |open: &open_work::OpenExecution| if last_reply { open.replied_after } else { open.settled_after };
+        let discard_after = self.open_work().open.get(&execution.path).map_or(0, mark);
+        self.record(Some(execution), Fact::Retrying { reason: reason.to_owned(), discard_after });
     }
 
     /// Ends an execution, unless an earlier holder did.
-    pub fn finish(&self, place: &Arc<Place>, ending: Ending) {
-        if !matches!(self.past().executions.get(&place.execution), Some(Some(_))) {
-            let usage = self.standing().usage(Some(place));
-            self.record(Some(place), Fact::NodeFinished { ending: Box::new(ending), usage });
+    pub fn finish(&self, execution: &Arc<Execution>, ending: Ending) {
+        if !matches!(self.replay().executions.get(&execution.path), Some(Some(_))) {
+            let usage = self.open_work().usage(Some(execution));
+            self.record(Some(execution), Fact::NodeFinished { ending: Box::new(ending), usage });
         }
     }
 
-    /// Gives a result to every open call of `place` and inside it, and ends the executions inside it as cancelled.
+    /// Gives a result to every open call of `execution` and inside it, and ends the executions inside it as cancelled.
     /// `None` is the whole run. Their futures must be gone.
-    pub fn abandon(&self, place: Option<&Arc<Place>>) {
+    pub fn abandon(&self, execution: Option<&Arc<Execution>>) {
         let open: Vec<_> = {
-            let standing = self.standing();
-            let own = place.and_then(|place| standing.open.get(&place.execution));
-            let inner = standing::inside(&standing.open, place.map(AsRef::as_ref));
-            own.into_iter().chain(inner).map(|open| (open.place.clone(), open.calls.clone())).collect()
+            let open_work = self.open_work();
+            let own = execution.and_then(|execution| open_work.open.get(&execution.path));
+            let inner = open_work::inside(&open_work.open, execution.map(AsRef::as_ref));
+            own.into_iter().chain(inner).map(|open| (open.execution.clone(), open.calls.clone())).collect()
         };
         for (inner, calls) in open.into_iter().rev() {
             for call_id in calls {
                 let outcome = Box::new(CallOutcome::error("the call was cancelled"));
                 self.record(Some(&inner), Fact::ToolResult { call_id, outcome });
             }
-            if place.is_none_or(|place| place.execution != inner.execution) {
+            if execution.is_none_or(|execution| execution.path != inner.path) {
                 self.finish(&inner, Ending::Cancelled);
             }
         }
@@ -143,14 +143,14 @@ impl Journal {
 
     /// Records the caller's answer if the call still awaits one. Calls to this must not overlap.
     pub fn accept(&self, call_id: String, answer: Answer) {
-        if self.standing().awaits(&call_id, answer.question()) == Some(true) {
+        if self.open_work().awaits(&call_id, answer.question()) == Some(true) {
             self.record(None, Fact::Answer { call_id, answer });
             self.stepped.notify_waiters();
         }
     }
 
     pub async fn answer(&self, call_id: &str, question: Question) -> Answer {
-        self.wait(&self.stepped, |state| state.standing.answer(call_id, question)).await
+        self.wait(&self.stepped, |state| state.open_work.answer(call_id, question)).await
     }
 
     /// Waits until every step so far is committed.
@@ -175,7 +175,7 @@ impl Journal {
     }
 
     /// Asks for the last commit. Nothing more is recorded.
-    pub fn close(&self, then: Then) {
+    pub fn close(&self, then: AfterCommit) {
         let mut state = self.state.lock();
         state.then = Some(then);
         state.closed = true;
@@ -190,7 +190,7 @@ impl Journal {
                     state.write_is_due().then(|| {
                         state.flush = false;
                         let entries = std::mem::take(&mut state.pending);
-                        (entries, state.recorded, state.standing.last_sequence, state.then.take())
+                        (entries, state.recorded, state.open_work.last_sequence, state.then.take())
                     })
                 })
                 .await;
@@ -202,7 +202,7 @@ impl Journal {
                 Some(Commit { last_sequence, records: row::encode(&entries, worked())? })
             };
             drop(entries);
-            store.commit(fence, row, then.unwrap_or(Then::Continue { progress })).await?;
+            store.commit(fence, row, then.unwrap_or(AfterCommit::Continue { progress })).await?;
             let mut state = self.state.lock();
             state.committed = recorded;
             state.feed.committed(last_sequence);

@@ -5,8 +5,8 @@ use std::{panic::AssertUnwindSafe, sync::Arc};
 use futures::FutureExt;
 
 use super::{
-    Sessions,
-    live::{Interruption, Live},
+    Supervisor,
+    live::{Interruption, LiveRun},
     quota::Permit,
 };
 use crate::{
@@ -15,14 +15,14 @@ use crate::{
         executor::Stop,
         format::{Conclusion, Fact, Request},
     },
-    store::{self, Fence, Outcome, Then},
+    store::{self, Fence, Outcome, AfterCommit},
 };
 
 /// A run that is to fail at once has the failure in place of its request.
 pub type Work = Result<Request, Failure>;
 
-impl Sessions {
-    pub(super) async fn drive(self: Arc<Self>, live: Arc<Live>, work: Work, permit: Option<Permit>) {
+impl Supervisor {
+    pub(super) async fn drive(self: Arc<Self>, live: Arc<LiveRun>, work: Work, permit: Option<Permit>) {
         let fence = Fence { run: live.head.key, epoch: live.head.epoch };
         let writing = live.journal.write(self.store(), fence, || live.activity.worked());
         let result = tokio::try_join!(self.work(&live, work), writing);
@@ -53,22 +53,22 @@ impl Sessions {
     }
 
     /// Runs until the journal can be closed, and gives the state that the run is left in.
-    async fn work(&self, live: &Live, work: Work) -> store::Result<RunState> {
+    async fn work(&self, live: &LiveRun, work: Work) -> store::Result<RunState> {
         let request = match work {
             Ok(_) if live.is_cancelled() => return Ok(finish(live, Err(cancelled()))),
             Err(failure) => return Ok(finish(live, Err(failure))),
             Ok(request) => request,
         };
         let budget = request.budget;
-        let execution = self.executor.execute(&live.head, request, live.journal.clone(), live.activity.clone());
-        let mut execution = Box::pin(AssertUnwindSafe(execution).catch_unwind());
+        let executor = self.executor.execute(&live.head, request, live.journal.clone(), live.activity.clone());
+        let mut executor = Box::pin(AssertUnwindSafe(executor).catch_unwind());
         let stop = tokio::select! {
             biased;
-            result = &mut execution => Ok(result),
+            result = &mut executor => Ok(result),
             interruption = live.supervise(&self.settings, budget.time) => Err(interruption),
         };
         let was_idle = live.activity.idle_since().is_some();
-        drop(execution);
+        drop(executor);
         Ok(match stop {
             Ok(Ok(Ok(output))) => finish(live, Ok(output)),
             Ok(Ok(Err(Stop::Failed(failure)))) => finish(live, Err(failure)),
@@ -83,7 +83,7 @@ impl Sessions {
                 if was_idle {
                     live.journal.record(None, Fact::Rested);
                 }
-                live.journal.close(Then::Release);
+                live.journal.close(AfterCommit::Release);
                 RunState::Running
             }
         })
@@ -94,16 +94,16 @@ pub fn cancelled() -> Failure {
     FailureCode::Cancelled.because("the run was cancelled")
 }
 
-fn suspend(live: &Live) -> RunState {
+fn suspend(live: &LiveRun) -> RunState {
     let journal = &live.journal;
-    let call_ids = journal.standing().waiting().map(|(call_id, _)| call_id.to_owned()).collect();
-    let usage = journal.standing().usage(None);
+    let call_ids = journal.open_work().waiting().map(|(call_id, _)| call_id.to_owned()).collect();
+    let usage = journal.open_work().usage(None);
     journal.record(None, Fact::RunSuspended { call_ids });
-    journal.close(Then::Stop(RunState::Suspended, Outcome { usage, ..Outcome::default() }));
+    journal.close(AfterCommit::Stop(RunState::Suspended, Outcome { usage, ..Outcome::default() }));
     RunState::Suspended
 }
 
-fn finish(live: &Live, result: Result<Arc<str>, Failure>) -> RunState {
+fn finish(live: &LiveRun, result: Result<Arc<str>, Failure>) -> RunState {
     let (journal, head) = (&live.journal, &live.head);
     live.begin_stopping();
     journal.begin(head);
@@ -115,9 +115,9 @@ fn finish(live: &Live, result: Result<Arc<str>, Failure>) -> RunState {
         Err(_) => RunState::Failed,
     };
     let (output, failure) = result.map_or_else(|failure| (Arc::default(), Some(failure)), |output| (output, None));
-    let usage = journal.standing().usage(None);
+    let usage = journal.open_work().usage(None);
     let outcome = Outcome { output: output.to_string(), failure: failure.clone(), usage: usage.clone() };
     journal.record(None, Fact::RunFinished(Box::new(Conclusion { state, output, usage, failure })));
-    journal.close(Then::Stop(state, outcome));
+    journal.close(AfterCommit::Stop(state, outcome));
     state
 }

@@ -13,8 +13,8 @@ use crate::{
     base::Refusal,
     engine::{
         context::Activity,
-        format::{Interest, Notice},
-        journal::{History, Journal},
+        format::{Interest, RunCommand},
+        journal::{Recovered, Journal},
     },
     store::RunHead,
 };
@@ -35,19 +35,19 @@ pub enum Interruption {
     Release,
 }
 
-pub struct Live {
+pub struct LiveRun {
     pub head: RunHead,
     pub journal: Arc<Journal>,
     pub activity: Arc<Activity>,
     /// Set once the run has stopped. It is `Ok` if its last event says how.
     pub stopped: SetOnce<Result<(), Refusal>>,
-    audience: Mutex<Audience>,
+    listeners: Mutex<Listeners>,
     changed: Notify,
 }
 
-struct Audience {
+struct Listeners {
     /// Those on other replicas have an expiry.
-    listeners: HashMap<u64, (Interest, Option<Instant>)>,
+    present: HashMap<u64, (Interest, Option<Instant>)>,
     changed_at: Instant,
     alone_since: Option<Instant>,
     cancel: bool,
@@ -55,10 +55,10 @@ struct Audience {
     stopping: bool,
 }
 
-impl Live {
-    pub fn new(head: RunHead, history: History) -> Self {
-        let audience = Audience {
-            listeners: HashMap::new(),
+impl LiveRun {
+    pub fn new(head: RunHead, recovered: Recovered) -> Self {
+        let listeners = Listeners {
+            present: HashMap::new(),
             changed_at: Instant::now(),
             alone_since: None,
             cancel: false,
@@ -66,61 +66,61 @@ impl Live {
             stopping: false,
         };
         Self {
-            activity: Arc::new(Activity::new(history.worked)),
-            journal: Arc::new(Journal::new(head.epoch, history)),
+            activity: Arc::new(Activity::new(recovered.worked)),
+            journal: Arc::new(Journal::new(head.epoch, recovered)),
             head,
             stopped: SetOnce::new(),
-            audience: Mutex::new(audience),
+            listeners: Mutex::new(listeners),
             changed: Notify::new(),
         }
     }
 
     /// False if it comes too late, because the run is stopping.
-    pub fn tell(&self, notice: Notice, remote: bool) -> bool {
-        let mut audience = self.audience.lock();
-        if audience.stopping {
+    pub fn tell(&self, command: RunCommand, remote: bool) -> bool {
+        let mut listeners = self.listeners.lock();
+        if listeners.stopping {
             return false;
         }
-        match notice {
-            Notice::Present { listener, interest } => {
+        match command {
+            RunCommand::Present { listener, interest } => {
                 let expiry = remote.then(|| Instant::now() + PRESENCE_LIFETIME);
-                if audience.listeners.insert(listener, (interest, expiry)).is_some_and(|(known, _)| known == interest) {
+                if listeners.present.insert(listener, (interest, expiry)).is_some_and(|(known, _)| known == interest) {
                     return true;
                 }
             }
-            Notice::Left { listener } => drop(audience.listeners.remove(&listener)),
-            Notice::Answer { call_id, answer } => self.journal.accept(call_id, answer),
-            Notice::Cancel => audience.cancel = true,
+            RunCommand::Left { listener } => drop(listeners.present.remove(&listener)),
+            RunCommand::Answer { call_id, answer } => self.journal.accept(call_id, answer),
+            RunCommand::Cancel => listeners.cancel = true,
         }
-        audience.changed_at = Instant::now();
+        listeners.changed_at = Instant::now();
         self.changed.notify_waiters();
         true
     }
 
     pub fn release_by(&self, deadline: Instant) {
-        self.audience.lock().release_by = Some(deadline);
+        self.listeners.lock().release_by = Some(deadline);
         self.changed.notify_waiters();
     }
 
     pub fn is_cancelled(&self) -> bool {
-        self.audience.lock().cancel
+        self.listeners.lock().cancel
     }
 
     /// From now on, notices are for the next holder.
     pub fn begin_stopping(&self) {
-        self.audience.lock().stopping = true;
+        self.listeners.lock().stopping = true;
     }
 
     /// Returns when the run has to stop.
     pub async fn supervise(&self, settings: &Settings, time_budget: Duration) -> Interruption {
         loop {
-            let (audience_changed, activity_changed) = (self.changed.notified(), self.activity.changed.notified());
+            let (listeners_changed, activity_changed) = (self.changed.notified(), self.activity.changed.notified());
             let next_review = match self.review(settings, time_budget) {
                 Ok(next_review) => next_review,
                 Err(interruption) => return interruption,
             };
             tokio::select! {
-                () = audience_changed => {}
+                () = listeners_changed => {}
                 () = activity_changed => {}
                 () = tokio::time::sleep_until(next_review) => {}
             }
@@ -130,7 +130,7 @@ impl Live {
     /// Decides under the audience's lock, so that no notice is accepted and then ignored.
     fn review(&self, settings: &Settings, time_budget: Duration) -> Result<Instant, Interruption> {
         let now = Instant::now();
-        let mut audience = self.audience.lock();
+        let mut listeners = self.listeners.lock();
         let mut next_review = now + Duration::from_secs(60);
         let mut has_come = |moment: Instant| {
             if moment > now {
@@ -139,29 +139,29 @@ impl Live {
             moment <= now
         };
 
-        audience.listeners.retain(|_, (_, expiry)| expiry.is_none_or(|expiry| expiry > now));
-        if audience.listeners.values().any(|(_, expiry)| expiry.is_some()) {
+        listeners.present.retain(|_, (_, expiry)| expiry.is_none_or(|expiry| expiry > now));
+        if listeners.present.values().any(|(_, expiry)| expiry.is_some()) {
             self.journal.flush();
             has_come(now + REMOTE_DELTA_DELAY);
         }
-        let has = |wanted: Interest| audience.listeners.values().any(|(interest, _)| *interest >= wanted);
+        let has = |wanted: Interest| listeners.present.values().any(|(interest, _)| *interest >= wanted);
         let (attended, answerable) = (self.head.detach || has(Interest::Listening), has(Interest::Answering));
-        audience.alone_since = if attended { None } else { audience.alone_since.or(Some(now)) };
-        let deserted = audience.alone_since.is_some_and(|since| has_come(since + settings.grace));
-        self.activity.set_paused(deserted || audience.release_by.is_some());
+        listeners.alone_since = if attended { None } else { listeners.alone_since.or(Some(now)) };
+        let deserted = listeners.alone_since.is_some_and(|since| has_come(since + settings.grace));
+        self.activity.set_paused(deserted || listeners.release_by.is_some());
 
-        let idle_since = self.activity.idle_since().map(|since| since.max(audience.changed_at));
+        let idle_since = self.activity.idle_since().map(|since| since.max(listeners.changed_at));
         let patience = if answerable { settings.answer_wait } else { SETTLING_TIME };
-        let awaits_caller = || self.journal.standing().waiting().next().is_some();
-        let interruption = match (idle_since, audience.release_by) {
-            _ if audience.cancel => Interruption::Cancel,
+        let awaits_caller = || self.journal.open_work().waiting().next().is_some();
+        let interruption = match (idle_since, listeners.release_by) {
+            _ if listeners.cancel => Interruption::Cancel,
             (None, _) if has_come(now + time_budget.saturating_sub(self.activity.worked())) => Interruption::OutOfTime,
             (None, Some(deadline)) if has_come(deadline) => Interruption::Release,
             (Some(since), Some(_)) if has_come(since + SETTLING_TIME) => Interruption::Release,
             (Some(since), None) if (deserted || awaits_caller()) && has_come(since + patience) => Interruption::Suspend,
             _ => return Ok(next_review),
         };
-        audience.stopping = true;
+        listeners.stopping = true;
         Err(interruption)
     }
 }

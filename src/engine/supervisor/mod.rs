@@ -23,13 +23,13 @@ use crate::{
     base::{Refusal, RefusalKind, RunState, Tenant, Variables, telemetry::METRICS},
     engine::{
         executor::Executor,
-        format::{Notice, Request},
-        journal::History,
+        format::{RunCommand, Request},
+        journal::Recovered,
     },
     store::{self, Begun, Holder, NewFile, NewRun, RunHead, RunKey, SessionKey, SessionRef, Store},
 };
 pub use listener::{Batch, Events, Following, Input, Listener, channel};
-pub use live::Live;
+pub use live::LiveRun;
 pub use quota::Permit;
 use quota::Quota;
 use takeover::Takeover;
@@ -54,10 +54,10 @@ impl Settings {
     }
 }
 
-pub struct Sessions {
+pub struct Supervisor {
     pub executor: Executor,
     settings: Settings,
-    live: Mutex<HashMap<RunKey, Arc<Live>>>,
+    live: Mutex<HashMap<RunKey, Arc<LiveRun>>>,
     /// Held from a run becoming this process's in the store until it is in `live`.
     locks: Vec<tokio::sync::Mutex<()>>,
     lock_hasher: RandomState,
@@ -83,9 +83,9 @@ pub struct Start {
     pub attachments: Vec<NewFile>,
 }
 
-impl Sessions {
+impl Supervisor {
     pub fn new(settings: Settings, executor: Executor) -> Arc<Self> {
-        let sessions = Arc::new(Self {
+        let supervisor = Arc::new(Self {
             executor,
             runs: Quota::new("live runs", &settings, 1, Some(&METRICS.live_runs)),
             streams: Quota::new("open streams", &settings, 4, Some(&METRICS.open_streams)),
@@ -98,9 +98,9 @@ impl Sessions {
             draining: CancellationToken::new(),
             closed: CancellationToken::new(),
         });
-        tokio::spawn(sessions.closed.clone().run_until_cancelled_owned(sessions.clone().read_inbox()));
-        tokio::spawn(sessions.closed.clone().run_until_cancelled_owned(sessions.clone().check_fences()));
-        sessions
+        tokio::spawn(supervisor.closed.clone().run_until_cancelled_owned(supervisor.clone().read_inbox()));
+        tokio::spawn(supervisor.closed.clone().run_until_cancelled_owned(supervisor.clone().check_fences()));
+        supervisor
     }
 
     pub fn store(&self) -> &Store {
@@ -128,7 +128,7 @@ impl Sessions {
         start: Start,
         listener: &Listener,
         permit: Permit,
-    ) -> Result<(RunHead, Option<Arc<Live>>), Refusal> {
+    ) -> Result<(RunHead, Option<Arc<LiveRun>>), Refusal> {
         let request = store::encode(&start.request)?;
         let named = || SessionRef::Named(start.tenant.clone(), start.session_id.clone());
         let mut has_cancelled = false;
@@ -145,7 +145,7 @@ impl Sessions {
             };
             let other = match self.store().begin_run(run).await? {
                 Begun::Started(head) => {
-                    let live = Live::new(head.clone(), History::default());
+                    let live = LiveRun::new(head.clone(), Recovered::default());
                     live.tell(listener.presence(), false);
                     return Ok((head, Some(self.launch(live, Ok(start.request), Some(permit)))));
                 }
@@ -186,7 +186,7 @@ impl Sessions {
             let mut posted_at = None;
             loop {
                 if let Some(live) = self.live(run) {
-                    live.tell(Notice::Cancel, false);
+                    live.tell(RunCommand::Cancel, false);
                     live.stopped.wait().await;
                 }
                 let head = self.store().run(run).await?.ok_or_else(gone)?;
@@ -194,12 +194,12 @@ impl Sessions {
                     return Ok(head.state);
                 }
                 if head.holder != Holder::Another {
-                    if let Some(live) = self.take_over(&head, Takeover::Cancel, vec![Notice::Cancel]).await? {
+                    if let Some(live) = self.take_over(&head, Takeover::Cancel, vec![RunCommand::Cancel]).await? {
                         live.stopped.wait().await.clone()?;
                         continue;
                     }
                 } else if posted_at.replace(head.epoch) != Some(head.epoch) {
-                    self.post(run, &Notice::Cancel).await?;
+                    self.post(run, &RunCommand::Cancel).await?;
                 }
                 self.await_change(run, &mut changes, Duration::from_millis(100)).await;
             }
@@ -235,7 +235,7 @@ impl Sessions {
         if self.draining.is_cancelled() { Err(shutting_down()) } else { self.runs.take(tenant) }
     }
 
-    fn launch(self: &Arc<Self>, live: Live, work: driver::Work, permit: Option<Permit>) -> Arc<Live> {
+    fn launch(self: &Arc<Self>, live: LiveRun, work: driver::Work, permit: Option<Permit>) -> Arc<LiveRun> {
         let live = Arc::new(live);
         self.live.lock().insert(live.head.key, live.clone());
         if self.draining.is_cancelled() {
@@ -252,11 +252,11 @@ impl Sessions {
         live
     }
 
-    fn live(&self, run: RunKey) -> Option<Arc<Live>> {
+    fn live(&self, run: RunKey) -> Option<Arc<LiveRun>> {
         self.live.lock().get(&run).cloned()
     }
 
-    fn forget(&self, live: &Live) {
+    fn forget(&self, live: &LiveRun) {
         self.live.lock().remove(&live.head.key);
     }
 

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Live, Sessions, driver};
+use super::{LiveRun, Supervisor, driver};
 use crate::{
     base::{FailureCode, Refusal},
-    engine::{format::Notice, journal::History},
+    engine::{format::RunCommand, journal::Recovered},
     store::{self, Fence, RunHead, Store},
 };
 
@@ -32,16 +32,16 @@ impl Drop for Unlaunched<'_> {
     }
 }
 
-impl Sessions {
+impl Supervisor {
     /// Makes this process the run's holder, and gives it the notices. `None` if another was quicker.
     pub(super) async fn take_over(
         self: &Arc<Self>,
         head: &RunHead,
         reason: Takeover,
-        notices: Vec<Notice>,
-    ) -> Result<Option<Arc<Live>>, Refusal> {
+        commands: Vec<RunCommand>,
+    ) -> Result<Option<Arc<LiveRun>>, Refusal> {
         let _exclusive = self.lock(&head.tenant, &head.session_id).await;
-        let tell_all = |live: &Live| notices.into_iter().for_each(|notice| _ = live.tell(notice, false));
+        let tell_all = |live: &LiveRun| commands.into_iter().for_each(|command| _ = live.tell(command, false));
         if let Some(live) = self.live(head.key) {
             tell_all(&live);
             return Ok(Some(live));
@@ -52,12 +52,12 @@ impl Sessions {
         };
         let fence = Fence { run: head.key, epoch: claimed.head.epoch };
         let mut unlaunched = Unlaunched { store: self.store(), fence: Some(fence) };
-        let (history, work) = match History::load(self.store(), fence).await {
-            Err(store::Error::Unusable(cause)) => (History::default(), Err(FailureCode::Internal.because(cause))),
-            history => (history?, recover(&claimed, reason)),
+        let (recovered, work) = match Recovered::load(self.store(), fence).await {
+            Err(store::Error::Unusable(cause)) => (Recovered::default(), Err(FailureCode::Internal.because(cause))),
+            recovered => (recovered?, recover(&claimed, reason)),
         };
         unlaunched.fence = None;
-        let live = Live::new(claimed.head, history);
+        let live = LiveRun::new(claimed.head, recovered);
         tell_all(&live);
         Ok(Some(self.launch(live, work, permit)))
     }

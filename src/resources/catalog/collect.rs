@@ -41,7 +41,7 @@ pub enum SourceStatus {
     Error,
 }
 
-pub type Answer<'a> = (&'a str, Result<Arc<Listing>, Unlisted>);
+pub type SourceResult<'a> = (&'a str, Result<Arc<Listing>, Unlisted>);
 
 struct Candidate<'a> {
     resource: &'a Arc<Resource>,
@@ -50,12 +50,12 @@ struct Candidate<'a> {
     source: usize,
 }
 
-pub fn merge(answers: &[Answer<'_>], keywords: &[String], max_resources: usize) -> Collected {
-    let sources = answers.iter().map(|answer| report(answer, max_resources)).collect();
+pub fn merge(results: &[SourceResult<'_>], keywords: &[String], max_resources: usize) -> Collected {
+    let sources = results.iter().map(|result| report(result, max_resources)).collect();
     let mut collected = Collected { resources: Vec::new(), matching_skills: Vec::new(), sources };
     let mut references = HashSet::new();
     for kind in [ResourceKind::Skill, ResourceKind::KnowledgeBase, ResourceKind::Tool] {
-        for candidate in best(candidates(answers, kind, keywords), max_resources) {
+        for candidate in best(candidates(results, kind, keywords), max_resources) {
             let (report, reference) = (&mut collected.sources[candidate.source], &candidate.resource.reference);
             report.omitted -= 1;
             if !references.insert(reference) {
@@ -72,10 +72,10 @@ pub fn merge(answers: &[Answer<'_>], keywords: &[String], max_resources: usize) 
     collected
 }
 
-fn candidates<'a>(answers: &'a [Answer<'_>], kind: ResourceKind, keywords: &[String]) -> Vec<Candidate<'a>> {
+fn candidates<'a>(results: &'a [SourceResult<'_>], kind: ResourceKind, keywords: &[String]) -> Vec<Candidate<'a>> {
     let mut candidates = Vec::new();
-    for (source, (_, answer)) in answers.iter().enumerate() {
-        let Ok(listing) = answer else { continue };
+    for (source, (_, result)) in results.iter().enumerate() {
+        let Ok(listing) = result else { continue };
         let score = if listing.searched { SEARCHED_SCORE } else { 0.0 };
         let of_kind = listing.resources.iter().filter(|resource| resource.kind == kind);
         candidates.extend(of_kind.enumerate().map(|(position, resource)| Candidate {
@@ -106,7 +106,7 @@ fn best(mut candidates: Vec<Candidate<'_>>, count: usize) -> Vec<Candidate<'_>> 
 }
 
 /// A source's report while all of its resources still count as omitted.
-fn report((source, answer): &Answer<'_>, max_resources: usize) -> SourceReport {
+fn report((source, result): &SourceResult<'_>, max_resources: usize) -> SourceReport {
     let report = |status: SourceStatus, message: &str| SourceReport {
         source: (*source).to_owned(),
         status,
@@ -115,7 +115,7 @@ fn report((source, answer): &Answer<'_>, max_resources: usize) -> SourceReport {
         message: shorten(message, MAX_MESSAGE_CHARS),
         notes: Vec::new(),
     };
-    let listing = match answer {
+    let listing = match result {
         Ok(listing) => listing,
         Err(Unlisted::Skipped(reason)) => return report(SourceStatus::Skipped, reason),
         Err(Unlisted::Failed(reason)) => return report(SourceStatus::Error, reason),

@@ -120,12 +120,12 @@ impl Catalog {
     /// Asks all sources at once, each under a deadline.
     pub async fn collect(&self, query: &Query) -> Collected {
         let search = &self.search(&query.keywords, &query.skill_source_ids);
-        let answers = join_all(self.0.sources.iter().map(|source| async move {
-            let answer = timeout_at(search.deadline + GRACE, source.list(search)).await;
-            (source.name(), answer.unwrap_or_else(|_| Err(Unlisted::Failed(too_slow()))))
+        let results = join_all(self.0.sources.iter().map(|source| async move {
+            let result = timeout_at(search.deadline + GRACE, source.list(search)).await;
+            (source.name(), result.unwrap_or_else(|_| Err(Unlisted::Failed(too_slow()))))
         }))
         .await;
-        collect::merge(&answers, &search.keywords, query.max_resources)
+        collect::merge(&results, &search.keywords, query.max_resources)
     }
 
     /// Looks up a saved team's ref without a collection.

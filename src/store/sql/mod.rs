@@ -32,11 +32,11 @@ pub enum Access {
     /// A transaction, which an error rolls back.
     Write,
     /// A transaction that SQLite syncs only with the next one. PostgreSQL syncs it, as it may crash without us.
-    Prelude,
+    UnsyncedWrite,
     /// A write that needs no transaction around it, because only one of its statements changes anything.
     Single,
     /// A transaction that must not wait for a busy pool.
-    Vital,
+    PriorityWrite,
 }
 
 /// A connection, lent to one piece of work.
@@ -86,10 +86,10 @@ impl Sql {
     }
 }
 
-type Answer = Result<Box<dyn Any + Send>>;
+type WorkResult = Result<Box<dyn Any + Send>>;
 
 /// It may await only its `Sql`: on SQLite it is polled once, on the database's thread.
-type Work = Box<dyn FnOnce(Sql) -> BoxFuture<'static, Answer> + Send>;
+type Work = Box<dyn FnOnce(Sql) -> BoxFuture<'static, WorkResult> + Send>;
 
 pub enum Database {
     Sqlite(sqlite::Database),
@@ -119,7 +119,7 @@ impl Database {
         Ok(*answer.downcast().expect("work is answered with its own result"))
     }
 
-    async fn dispatch(&self, access: Access, deadline: Instant, work: Work) -> Answer {
+    async fn dispatch(&self, access: Access, deadline: Instant, work: Work) -> WorkResult {
         match self {
             Self::Sqlite(database) => database.run(access, deadline, work).await,
             Self::Postgres(database) => database.run(access, deadline, work).await,

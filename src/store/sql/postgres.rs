@@ -16,7 +16,7 @@ use tokio::{
     time::{Instant, timeout, timeout_at},
 };
 
-use super::{Access, Answer, Param, Row, Sql, Work, closed, hints::Hints, too_slow, value::Value};
+use super::{Access, WorkResult, Param, Row, Sql, Work, closed, hints::Hints, too_slow, value::Value};
 use crate::store::{Error, Result, settings::Limits};
 
 /// A firewall may have forgotten a connection that was idle for longer.
@@ -97,7 +97,7 @@ impl Database {
         }
     }
 
-    pub(super) async fn run(self: &Arc<Self>, access: Access, deadline: Instant, work: Work) -> Answer {
+    pub(super) async fn run(self: &Arc<Self>, access: Access, deadline: Instant, work: Work) -> WorkResult {
         let database = self.clone();
         // A task, so that a caller who goes away does not cost a connection.
         let task = tokio::spawn(async move { timeout_at(deadline, database.perform(access, work)).await });
@@ -105,13 +105,13 @@ impl Database {
     }
 
     /// A connection that failed is dropped, which also rolls its transaction back.
-    async fn perform(&self, access: Access, work: Work) -> Answer {
+    async fn perform(&self, access: Access, work: Work) -> WorkResult {
         let _permit = match access {
-            Access::Vital if !self.permits.is_closed() => None,
+            Access::PriorityWrite if !self.permits.is_closed() => None,
             _ => Some(self.permits.acquire().await.map_err(|_| closed())?),
         };
         let connection = self.connection().await?;
-        let transaction = matches!(access, Access::Write | Access::Prelude | Access::Vital);
+        let transaction = matches!(access, Access::Write | Access::UnsyncedWrite | Access::PriorityWrite);
         let answer = async {
             if transaction {
                 connection.script("BEGIN".into()).await?;

@@ -6,30 +6,30 @@ use super::{postgres::psql, *};
 
 suite!([sqlite, postgres]: a_newer_format_opens_only_if_it_allows_this_release);
 
-async fn a_newer_format_opens_only_if_it_allows_this_release(place: Place) {
-    let store = place.open(&[]).await;
+async fn a_newer_format_opens_only_if_it_allows_this_release(database: TestStore) {
+    let store = database.open(&[]).await;
     store.alter("UPDATE handoff_format SET format = 1000").await;
     store.close().await;
-    let store = place.open(&[]).await;
+    let store = database.open(&[]).await;
     assert_eq!(store.number("SELECT format FROM handoff_format").await, 1000);
     store.alter("UPDATE handoff_format SET oldest_format = 999, oldest_release = '9.1.0'").await;
     store.close().await;
-    assert_refused(&place, "needs handoff 9.1.0 or later").await;
+    assert_refused(&database, "needs handoff 9.1.0 or later").await;
 }
 
-async fn assert_refused(place: &Place, reason: &str) {
-    let before = fs::read(place.file()).ok();
-    let error = error_of(place.try_open(&[]).await);
+async fn assert_refused(database: &TestStore, reason: &str) {
+    let before = fs::read(database.file()).ok();
+    let error = error_of(database.try_open(&[]).await);
     assert!(matches!(&error, Error::Unusable(text) if text.contains(reason)), "{error}");
-    assert!(fs::read(place.file()).ok() == before, "the file was changed");
+    assert!(fs::read(database.file()).ok() == before, "the file was changed");
 }
 
 #[tokio::test]
 async fn sqlite_syncs_every_write_but_those_that_a_journal_follows() {
     const NORMAL: i64 = 1;
     const FULL: i64 = 2;
-    let place = Place::sqlite();
-    let store = place.open(&[("HANDOFF_LEASE_TIME", "1h")]).await;
+    let database = TestStore::sqlite();
+    let store = database.open(&[("HANDOFF_LEASE_TIME", "1h")]).await;
     let level = |durable| store.write_as(durable, |sql| async move { sql.number("PRAGMA synchronous", args![]).await });
     assert_eq!(level(Durable::Now).await.unwrap(), FULL);
     // Background work that shares the transaction would have it synced.
@@ -43,32 +43,32 @@ async fn sqlite_syncs_every_write_but_those_that_a_journal_follows() {
 
 #[tokio::test]
 async fn damaged_and_foreign_files_are_refused() {
-    let place = Place::sqlite();
-    let store = place.open(&[]).await;
+    let database = TestStore::sqlite();
+    let store = database.open(&[]).await;
     store.start(new_run(store.session("s").await, "r")).await;
     store.close().await;
     let mode = |path: &std::path::Path| path.metadata().unwrap().permissions().mode() & 0o777;
-    assert_eq!((mode(&place.file()), mode(place.file().parent().unwrap())), (0o600, 0o700));
+    assert_eq!((mode(&database.file()), mode(database.file().parent().unwrap())), (0o600, 0o700));
 
-    let sound = fs::read(place.file()).unwrap();
+    let sound = fs::read(database.file()).unwrap();
     let mut overwritten = sound.clone();
     overwritten[5 * 4096..9 * 4096].fill(0x55);
     for content in [&overwritten, &sound[..sound.len() / 2], b"my notes\n", b"\n"] {
-        fs::write(place.file(), content).unwrap();
-        assert_refused(&place, "corrupt").await;
+        fs::write(database.file(), content).unwrap();
+        assert_refused(&database, "corrupt").await;
     }
-    fs::remove_file(place.file()).unwrap();
-    rusqlite::Connection::open(place.file()).unwrap().execute_batch("CREATE TABLE sessions (cookie)").unwrap();
-    assert_refused(&place, "another program").await;
+    fs::remove_file(database.file()).unwrap();
+    rusqlite::Connection::open(database.file()).unwrap().execute_batch("CREATE TABLE sessions (cookie)").unwrap();
+    assert_refused(&database, "another program").await;
 }
 
 #[tokio::test]
 async fn another_programs_postgres_database_is_refused() {
-    let mut place = Place::postgres();
-    psql(&place.url, "CREATE TABLE orders (id int); CREATE SCHEMA ours");
-    assert_refused(&place, "another program").await;
-    place.url += "?options=-csearch_path%3Dours";
-    place.open(&[]).await.session("s").await;
+    let mut database = TestStore::postgres();
+    psql(&database.url, "CREATE TABLE orders (id int); CREATE SCHEMA ours");
+    assert_refused(&database, "another program").await;
+    database.url += "?options=-csearch_path%3Dours";
+    database.open(&[]).await.session("s").await;
 }
 
 #[tokio::test]
@@ -86,14 +86,14 @@ async fn no_error_shows_a_password() {
         let [problem] = &variables.into_problems()[..] else { panic!("{url} was accepted") };
         assert!(!problem.contains("hunter2"), "{problem}");
     }
-    let wrong = Place::at(Place::postgres().url.replace(postgres::PASSWORD, "hunter2"));
+    let wrong = TestStore::at(TestStore::postgres().url.replace(postgres::PASSWORD, "hunter2"));
     let error = error_of(wrong.try_open(&[]).await).to_string();
     assert!(error.contains("password authentication failed") && !error.contains("hunter2"), "{error}");
 }
 
 /// Breaks a store under a live run and mends it.
-async fn rides_out(place: &Place, cause: &str, set_broken: impl Fn(bool)) {
-    let store = place.open(&[("HANDOFF_STORE_TIMEOUT", "4s"), ("HANDOFF_LEASE_TIME", "1h")]).await;
+async fn rides_out(database: &TestStore, cause: &str, set_broken: impl Fn(bool)) {
+    let store = database.open(&[("HANDOFF_STORE_TIMEOUT", "4s"), ("HANDOFF_LEASE_TIME", "1h")]).await;
     let run = store.start(new_run(store.session("s").await, "r")).await;
     store.commit(fence(&run), row(1, "kept"), GO_ON).await.unwrap();
 
@@ -116,14 +116,14 @@ async fn rides_out(place: &Place, cause: &str, set_broken: impl Fn(bool)) {
 async fn service_returns_after_postgres_does() {
     let postgres = Postgres::new();
     let set_broken = |broken| if broken { postgres.stop() } else { postgres.start() };
-    rides_out(&Place::at(postgres.database()), "Connection refused", set_broken).await;
+    rides_out(&TestStore::at(postgres.database()), "Connection refused", set_broken).await;
 }
 
 #[tokio::test]
 async fn service_returns_after_another_program_unlocks_the_file() {
-    let place = Place::sqlite();
-    place.open(&[]).await.close().await;
-    let other = rusqlite::Connection::open(place.file()).unwrap();
+    let database = TestStore::sqlite();
+    database.open(&[]).await.close().await;
+    let other = rusqlite::Connection::open(database.file()).unwrap();
     let set_broken = |broken| other.execute_batch(if broken { "BEGIN IMMEDIATE" } else { "ROLLBACK" }).unwrap();
-    rides_out(&place, "database is locked", set_broken).await;
+    rides_out(&database, "database is locked", set_broken).await;
 }

@@ -20,7 +20,7 @@ macro_rules! suite {
         mod $test {
             $(#[tokio::test]
             async fn $kind() {
-                super::$test(super::Place::$kind()).await;
+                super::$test(super::TestStore::$kind()).await;
             })*
         }
     };
@@ -32,12 +32,12 @@ mod runs;
 mod sessions;
 mod sharing;
 
-struct Place {
+struct TestStore {
     url: String,
     folder: tempfile::TempDir,
 }
 
-impl Place {
+impl TestStore {
     fn at(url: String) -> Self {
         Self { url, folder: tempfile::tempdir().unwrap() }
     }
@@ -47,9 +47,9 @@ impl Place {
     }
 
     fn sqlite() -> Self {
-        let mut place = Self::memory();
-        place.url = format!("sqlite:{}", place.file().display());
-        place
+        let mut database = Self::memory();
+        database.url = format!("sqlite:{}", database.file().display());
+        database
     }
 
     fn postgres() -> Self {
@@ -88,7 +88,7 @@ impl Store {
 
     async fn finish(&self, run: &RunHead, state: RunState, output: &str) {
         let outcome = Outcome { output: output.into(), ..Outcome::default() };
-        self.commit(fence(run), row(u64::from(u32::MAX), "end"), Then::Stop(state, outcome)).await.unwrap();
+        self.commit(fence(run), row(u64::from(u32::MAX), "end"), AfterCommit::Stop(state, outcome)).await.unwrap();
     }
 
     async fn whole_journal(&self, run: RunKey, min_sequence: u64) -> Vec<Bytes> {
@@ -112,7 +112,7 @@ impl Store {
     }
 }
 
-const GO_ON: Then = Then::Continue { progress: false };
+const GO_ON: AfterCommit = AfterCommit::Continue { progress: false };
 
 fn new_run(session: SessionKey, id: &str) -> NewRun {
     NewRun {

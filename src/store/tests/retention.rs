@@ -11,8 +11,8 @@ const ALL_ROWS: &str = "SELECT (SELECT COUNT(*) FROM sessions) + (SELECT COUNT(*
     + (SELECT COUNT(*) FROM runs) + (SELECT COUNT(*) FROM journal) + (SELECT COUNT(*) FROM inbox)";
 const COUNTED_BYTES: &str = "SELECT CAST(SUM(bytes) AS BIGINT) FROM tenant_bytes";
 
-async fn old_things_go_and_the_rest_stays(place: Place) {
-    let store = place.open(EAGER).await;
+async fn old_things_go_and_the_rest_stays(database: TestStore) {
+    let store = database.open(EAGER).await;
     let (idle, busy, kept) = (store.session("idle").await, store.session("busy").await, store.session("kept").await);
     store.put_blob(idle, "shared", "1".into()).await.unwrap();
     store.put_blob(idle, "private", "2".into()).await.unwrap();
@@ -52,9 +52,9 @@ async fn old_things_go_and_the_rest_stays(place: Place) {
     );
 }
 
-async fn a_deleted_session_leaves_nothing(place: Place) {
+async fn a_deleted_session_leaves_nothing(database: TestStore) {
     const SECRET: &str = "a secret of the user's";
-    let store = place.open(EAGER).await;
+    let store = database.open(EAGER).await;
     let session = store.session("s").await;
     store.put_collection(session, "c", SECRET.into(), Duration::from_secs(3600), Durable::Now).await.unwrap();
     store.register(session, None, vec![agent("a", SECRET)], Durable::Now).await.unwrap();
@@ -71,8 +71,8 @@ async fn a_deleted_session_leaves_nothing(place: Place) {
     store.delete_session(session).await.unwrap();
     assert_eq!(store.number(COUNTED_BYTES).await, 0);
     eventually("its rows are gone", async || store.number(ALL_ROWS).await == 0).await;
-    if place.file().exists() {
-        let files = [place.file(), place.file().with_extension("db-wal")];
+    if database.file().exists() {
+        let files = [database.file(), database.file().with_extension("db-wal")];
         eventually("the file shrinks", async || {
             files.iter().map(|file| file.metadata().unwrap().len()).sum::<u64>() < 500_000
         })

@@ -16,8 +16,8 @@ suite!([memory, sqlite, postgres]:
     a_run_whose_caller_left_is_released,
 );
 
-async fn a_session_has_one_run_at_a_time(place: Place) {
-    let store = place.open(&[]).await;
+async fn a_session_has_one_run_at_a_time(database: TestStore) {
+    let store = database.open(&[]).await;
     let session = store.session("s").await;
     let begun = join_all(["a", "b", "c", "d"].map(|id| store.begin_run(new_run(session, id)))).await;
     assert_eq!(begun.iter().filter(|begun| matches!(begun, Ok(Begun::Started(_)))).count(), 1);
@@ -34,8 +34,8 @@ async fn a_session_has_one_run_at_a_time(place: Place) {
     assert_eq!(store.find_run(session, None).await.unwrap().unwrap().key, next.key);
 }
 
-async fn a_journal_is_read_in_pages(place: Place) {
-    let store = place.open(&[]).await;
+async fn a_journal_is_read_in_pages(database: TestStore) {
+    let store = database.open(&[]).await;
     let records: Vec<String> = (0..10).map(|index| index.to_string().repeat(60_000)).collect();
     let write = async |id| {
         let run = store.start(new_run(store.session(id).await, id)).await;
@@ -52,10 +52,10 @@ async fn a_journal_is_read_in_pages(place: Place) {
     }
 }
 
-async fn a_claim_fences_the_earlier_epoch(place: Place) {
-    let store = place.open(&[]).await;
+async fn a_claim_fences_the_earlier_epoch(database: TestStore) {
+    let store = database.open(&[]).await;
     let run = store.start(new_run(store.session("s").await, "r")).await;
-    store.commit(fence(&run), row(1, "one"), Then::Stop(RunState::Suspended, Outcome::default())).await.unwrap();
+    store.commit(fence(&run), row(1, "one"), AfterCommit::Stop(RunState::Suspended, Outcome::default())).await.unwrap();
     assert!(matches!(store.commit(fence(&run), row(2, "late"), GO_ON).await, Err(Error::Fenced)));
 
     let claims = join_all((0..4).map(|_| store.claim(run.key, 0, false))).await;
@@ -63,26 +63,26 @@ async fn a_claim_fences_the_earlier_epoch(place: Place) {
     let [claimed] = &claims[..] else { panic!("{} claims won", claims.len()) };
     assert_eq!((claimed.head.epoch, claimed.head.state), (1, RunState::Running));
     assert_eq!(claimed.request, "request r");
-    for then in [GO_ON, Then::Release, Then::Stop(RunState::Failed, Outcome::default())] {
+    for then in [GO_ON, AfterCommit::Release, AfterCommit::Stop(RunState::Failed, Outcome::default())] {
         assert!(matches!(store.commit(fence(&run), None, then).await, Err(Error::Fenced)));
     }
     store.commit(fence(&claimed.head), row(1 << 32, "two"), GO_ON).await.unwrap();
     assert_eq!(store.whole_journal(run.key, 0).await, ["one", "two"]);
 }
 
-async fn progress_resets_adoptions(place: Place) {
-    let store = place.open(&[]).await;
+async fn progress_resets_adoptions(database: TestStore) {
+    let store = database.open(&[]).await;
     let run = store.start(new_run(store.session("s").await, "r")).await;
     let mut counts = Vec::new();
     for (epoch, progress) in (0..).zip([true, false, false, true, false]) {
-        store.commit(Fence { run: run.key, epoch }, row(1, "x"), Then::Continue { progress }).await.unwrap();
+        store.commit(Fence { run: run.key, epoch }, row(1, "x"), AfterCommit::Continue { progress }).await.unwrap();
         counts.push(store.claim(run.key, epoch, true).await.unwrap().unwrap().adoptions);
     }
     assert_eq!(counts, [1, 2, 3, 1, 2]);
 }
 
-async fn runs_are_paged_by_count_and_size(place: Place) {
-    let store = place.open(&[]).await;
+async fn runs_are_paged_by_count_and_size(database: TestStore) {
+    let store = database.open(&[]).await;
     let session = store.session("s").await;
     for (id, size) in [("1", 1), ("2", 3 << 20), ("3", 1), ("4", 1), ("5", 1)] {
         store.finish(&store.start(new_run(session, id)).await, RunState::Completed, &"x".repeat(size)).await;
@@ -91,7 +91,7 @@ async fn runs_are_paged_by_count_and_size(place: Place) {
     usage.add("m", &Tokens { calls: 1, input: u64::MAX, ..Tokens::default() });
     let outcome = Outcome { output: String::new(), failure: Some(FailureCode::NoRoute.because("lost")), usage };
     let failed = store.start(new_run(session, "6")).await;
-    store.commit(fence(&failed), None, Then::Stop(RunState::Failed, outcome.clone())).await.unwrap();
+    store.commit(fence(&failed), None, AfterCommit::Stop(RunState::Failed, outcome.clone())).await.unwrap();
     store.start(new_run(session, "7")).await;
 
     let (mut pages, mut before) = (Vec::new(), None);
@@ -111,8 +111,8 @@ async fn runs_are_paged_by_count_and_size(place: Place) {
     assert!(runs[1].started.elapsed().unwrap_or_default() < Duration::from_secs(600));
 }
 
-async fn the_conversation_is_the_newest_whole_turns(place: Place) {
-    let store = place.open(&[]).await;
+async fn the_conversation_is_the_newest_whole_turns(database: TestStore) {
+    let store = database.open(&[]).await;
     let session = store.session("s").await;
     store.put_file(session, file("earlier", "1")).await.unwrap();
     use RunState::{Cancelled, Completed, Failed};
@@ -126,15 +126,15 @@ async fn the_conversation_is_the_newest_whole_turns(place: Place) {
     let (user, assistant) = (|text: &str| Utterance::User(text.into()), |text: &str| Utterance::Assistant(text.into()));
     let all = [user("ask 1"), assistant("one"), user("ask 3"), user("ask 4"), assistant("four")];
     for (max_bytes, first) in [(22, 0), (21, 2), (13, 3), (8, 5)] {
-        assert_eq!(store.run_context(&run, max_bytes).await.unwrap().conversation, all[first..]);
+        assert_eq!(store.session_contents(&run, max_bytes).await.unwrap().conversation, all[first..]);
     }
-    let files = store.run_context(&run, 0).await.unwrap().files;
+    let files = store.session_contents(&run, 0).await.unwrap().files;
     let files: Vec<_> = files.iter().map(|(file, attached)| (file.name.as_str(), *attached)).collect();
     assert_eq!(files, [("earlier", false), ("earlier-2", true)]);
 }
 
-async fn the_inbox_is_ordered_and_bounded(place: Place) {
-    let store = place.open(&[]).await;
+async fn the_inbox_is_ordered_and_bounded(database: TestStore) {
+    let store = database.open(&[]).await;
     let run = store.start(new_run(store.session("s").await, "r")).await;
     for message in ["a", "b"] {
         store.post(run.key, message.into()).await.unwrap();
@@ -151,8 +151,8 @@ async fn the_inbox_is_ordered_and_bounded(place: Place) {
     assert_eq!(store.number("SELECT COUNT(*) FROM inbox").await, 0);
 }
 
-async fn a_run_whose_caller_left_is_released(place: Place) {
-    let store = place.open(&[("HANDOFF_LEASE_TIME", "3s")]).await;
+async fn a_run_whose_caller_left_is_released(database: TestStore) {
+    let store = database.open(&[("HANDOFF_LEASE_TIME", "3s")]).await;
     let mut sessions = 0..;
     // Now and then the answer comes within the one poll.
     let session = loop {

@@ -20,8 +20,8 @@ fn spend(id: &str, digest: &str) -> Option<(String, Spent)> {
     Some((id.into(), Spent { request_digest: digest.into(), result: digest.to_owned().into() }))
 }
 
-async fn sessions_belong_to_tenants_and_keys_are_not_reused(place: Place) {
-    let store = place.open(&[]).await;
+async fn sessions_belong_to_tenants_and_keys_are_not_reused(database: TestStore) {
+    let store = database.open(&[]).await;
     let other = store.open_session(&Tenant::new("other"), "s", Durable::Now).await.unwrap();
     assert_eq!(store.find_session(&Tenant::default(), "s").await.unwrap(), None);
     let keys = join_all((0..8).map(|_| store.session("s"))).await;
@@ -41,8 +41,8 @@ async fn sessions_belong_to_tenants_and_keys_are_not_reused(place: Place) {
     assert_eq!(store.find_session(&Tenant::new("other"), "s").await.unwrap(), Some(other));
 }
 
-async fn a_run_creates_its_session_once_or_not_at_all(place: Place) {
-    let store = place.open(&[("HANDOFF_MAX_SESSION_FILES", "1")]).await;
+async fn a_run_creates_its_session_once_or_not_at_all(database: TestStore) {
+    let store = database.open(&[("HANDOFF_MAX_SESSION_FILES", "1")]).await;
     let opened = store.session("opened").await;
     let named = || NewRun { session: SessionRef::Named(Tenant::default(), "s".into()), ..new_run(opened, "r") };
     let refused = store.begin_run(NewRun { attachments: vec![file("a", ""); 2], ..named() }).await;
@@ -60,8 +60,8 @@ async fn a_run_creates_its_session_once_or_not_at_all(place: Place) {
     assert_eq!(store.number("SELECT CAST(SUM(bytes) AS BIGINT) FROM tenant_bytes").await, 2 * bytes);
 }
 
-async fn a_collection_is_spent_once(place: Place) {
-    let store = place.open(&[]).await;
+async fn a_collection_is_spent_once(database: TestStore) {
+    let store = database.open(&[]).await;
     let session = store.session("s").await;
     store.put_collection(session, "old", "1".into(), HOUR, Durable::Now).await.unwrap();
     store.put_collection(session, "new", "2".into(), HOUR, Durable::Now).await.unwrap();
@@ -95,8 +95,8 @@ async fn a_collection_is_spent_once(place: Place) {
     ));
 }
 
-async fn files_are_chunked_and_never_replaced(place: Place) {
-    let store = place.open(&[]).await;
+async fn files_are_chunked_and_never_replaced(database: TestStore) {
+    let store = database.open(&[]).await;
     let session = store.session("s").await;
     let large: Vec<u8> = (0..(1 << 20) + 5).map(|index| (index % 251) as u8).collect();
     store.put_file(session, file("chart.png", large.clone())).await.unwrap();
@@ -114,9 +114,9 @@ async fn files_are_chunked_and_never_replaced(place: Place) {
     assert_eq!(chunk("missing", 0).await, None);
 }
 
-async fn any_text_comes_back_as_it_was(place: Place) {
+async fn any_text_comes_back_as_it_was(database: TestStore) {
     const TEXT: &str = "a\0'\\x00 $1 报销";
-    let store = place.open(&[]).await;
+    let store = database.open(&[]).await;
     let session = store.open_session(&Tenant::new(TEXT), TEXT, Durable::Now).await.unwrap();
     assert_eq!(store.find_session(&Tenant::new(TEXT), "a").await.unwrap(), None);
     let run = store.start(NewRun { message: TEXT.into(), ..new_run(session, TEXT) }).await;
@@ -125,14 +125,14 @@ async fn any_text_comes_back_as_it_was(place: Place) {
     let found = store.find_run(session, Some(TEXT)).await.unwrap().unwrap();
     assert_eq!([found.tenant.as_str(), &found.session_id, &found.run_id], [TEXT; 3]);
     let next = store.start(new_run(session, "a")).await;
-    let conversation = store.run_context(&next, 1000).await.unwrap().conversation;
+    let conversation = store.session_contents(&next, 1000).await.unwrap().conversation;
     assert_eq!(conversation, [Utterance::User(TEXT.into()), Utterance::Assistant(TEXT.into())]);
 }
 
-async fn caps_refuse_whole_calls(place: Place) {
+async fn caps_refuse_whole_calls(database: TestStore) {
     let caps =
         [("HANDOFF_MAX_TENANT_BYTES", "10kB"), ("HANDOFF_MAX_SESSION_AGENTS", "2"), ("HANDOFF_MAX_SESSION_FILES", "2")];
-    let store = place.open(&caps).await;
+    let store = database.open(&caps).await;
     let names = |error: Error, setting: &str| assert!(matches!(&error, Error::Full(text) if text.contains(setting)));
     let (first, second) = (store.session("first").await, store.session("second").await);
 

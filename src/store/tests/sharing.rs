@@ -10,8 +10,8 @@ suite!([sqlite, postgres]:
     racing_processes_migrate_once,
 );
 
-async fn a_run_is_held_until_released(place: Place) {
-    let (first, second) = (place.open(&[]).await, place.open(&[]).await);
+async fn a_run_is_held_until_released(database: TestStore) {
+    let (first, second) = (database.open(&[]).await, database.open(&[]).await);
     let run = first.start(NewRun { detach: true, ..new_run(first.session("s").await, "r") }).await;
     assert_eq!(second.run(run.key).await.unwrap().unwrap().holder, Holder::Another);
     assert!(second.claim(run.key, 0, false).await.unwrap().is_none());
@@ -20,7 +20,7 @@ async fn a_run_is_held_until_released(place: Place) {
 
     second.post(run.key, "cancel".into()).await.unwrap();
     assert_eq!(second.take_inbox().await.unwrap(), []);
-    first.commit(fence(&run), None, Then::Release).await.unwrap();
+    first.commit(fence(&run), None, AfterCommit::Release).await.unwrap();
     assert_eq!(second.orphans(9).await.unwrap()[0].key, run.key);
     second.claim(run.key, 0, true).await.unwrap().unwrap();
     assert_eq!(second.take_inbox().await.unwrap(), [(run.key, "cancel".into())]);
@@ -30,8 +30,8 @@ async fn a_run_is_held_until_released(place: Place) {
     assert!(matches!(second.run(run.key).await, Err(Error::Unavailable(_))));
 }
 
-async fn a_stalled_holder_is_fenced(place: Place) {
-    let (stalled, other) = (place.open(&[("HANDOFF_LEASE_TIME", "2s")]).await, place.open(&[]).await);
+async fn a_stalled_holder_is_fenced(database: TestStore) {
+    let (stalled, other) = (database.open(&[("HANDOFF_LEASE_TIME", "2s")]).await, database.open(&[]).await);
     let run = stalled.start(new_run(stalled.session("s").await, "r")).await;
     stalled.shared.stop.cancel();
     eventually("its lease expires", async || other.claim(run.key, 0, false).await.unwrap().is_some()).await;
@@ -41,8 +41,8 @@ async fn a_stalled_holder_is_fenced(place: Place) {
     assert!(other.whole_journal(run.key, 0).await.is_empty());
 }
 
-async fn racing_processes_migrate_once(place: Place) {
-    let stores = join_all((0..4).map(|_| place.open(&[]))).await;
+async fn racing_processes_migrate_once(database: TestStore) {
+    let stores = join_all((0..4).map(|_| database.open(&[]))).await;
     let keys = join_all(stores.iter().map(|store| store.session("s"))).await;
     assert_eq!(keys, [keys[0]; 4]);
     assert_eq!(stores[0].number("SELECT COUNT(*) FROM handoff_format").await, 1);
@@ -50,20 +50,20 @@ async fn racing_processes_migrate_once(place: Place) {
 
 #[tokio::test]
 async fn on_sqlite_a_dead_holder_is_not_waited_for() {
-    let place = Place::sqlite();
-    let dead = place.open(&[("HANDOFF_LEASE_TIME", "1d")]).await;
+    let database = TestStore::sqlite();
+    let dead = database.open(&[("HANDOFF_LEASE_TIME", "1d")]).await;
     let run = dead.start(new_run(dead.session("s").await, "r")).await;
     let tasks = dead.shared.tasks.clone();
     drop(dead);
     tasks.close();
     tasks.wait().await;
-    assert!(place.open(&[]).await.claim(run.key, 0, false).await.unwrap().is_some());
+    assert!(database.open(&[]).await.claim(run.key, 0, false).await.unwrap().is_some());
 }
 
 #[tokio::test]
 async fn on_postgres_others_hear_of_changes() {
-    let place = Place::postgres();
-    let (writer, reader) = (place.open(&[]).await, place.open(&[]).await);
+    let database = TestStore::postgres();
+    let (writer, reader) = (database.open(&[]).await, database.open(&[]).await);
     let run = writer.start(new_run(writer.session("s").await, "r")).await;
     let mut changes = reader.changes();
     eventually("a hint about the journal arrives", async || {

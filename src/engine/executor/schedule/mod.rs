@@ -1,13 +1,13 @@
 //! Decides when a workflow's members start. It is pure, and its result never depends on finishing order.
 //!
 //! A member starts once nothing that is running or due can still reach it. Cycles would make members wait for each
-//! other, so a back edge leads to its target's *turn*: a vertex of its own that waits in the same way, and then makes
-//! the target due. From inside a cycle, paths stop at that cycle's turn. So a round ends before the next begins, and
+//! other, so a back edge leads to its target's *gate*: a vertex of its own that waits in the same way, and then makes
+//! the target due. From inside a cycle, paths stop at that cycle's gate. So a round ends before the next begins, and
 //! what follows a cycle waits for its last round.
 
 use crate::blueprint::{Condition, Flow};
 
-/// Vertex `m` is member `m`, and vertex `members + m` is its turn.
+/// Vertex `m` is member `m`, and vertex `members + m` is its gate.
 pub struct Schedule<'a> {
     members: usize,
     /// For each member, its edges as target vertex and condition.
@@ -55,7 +55,7 @@ impl<'a> Schedule<'a> {
                 |vertex: usize| active.iter().all(|&other| other == vertex || !self.reached_by[vertex][other]);
             let free: Vec<_> = active.iter().copied().filter(|&vertex| self.due[vertex] && is_free(vertex)).collect();
             match free.last() {
-                Some(&turn) if turn >= self.members => (self.due[turn], self.due[turn - self.members]) = (false, true),
+                Some(&gate) if gate >= self.members => (self.due[gate], self.due[gate - self.members]) = (false, true),
                 _ => return free,
             }
         }
@@ -103,7 +103,7 @@ impl<'a> Schedule<'a> {
     }
 }
 
-/// The depth-first walk from `START`, which points each back edge at its target's turn.
+/// The depth-first walk from `START`, which points each back edge at its target's gate.
 struct Walk<'a> {
     outgoing: Vec<Vec<(usize, &'a Condition)>>,
     entered: Vec<Option<usize>>,
@@ -146,14 +146,15 @@ impl Walk<'_> {
             edges.iter().for_each(|&(vertex, _)| incoming[vertex].push(member));
             incoming[member].push(members + member);
         }
-        // A member's cycle is what can reach its turn without leaving what the walk found below it.
+        // The cycle headed by a member is every vertex that can reach the member's gate, using only vertices that
+        // the walk entered while it was inside that member.
         let is_below = |vertex: usize, head: usize| {
             (self.entered[head]..=self.left[head]).contains(&self.entered[vertex % members])
         };
         let cycles: Vec<_> =
             (0..members).map(|head| sources(&incoming, members + head, |vertex| is_below(vertex, head))).collect();
-        let is_turn_around = |turn: usize, vertex: usize| turn >= members && cycles[turn - members][vertex];
-        (0..2 * members).map(|vertex| sources(&incoming, vertex, |other| !is_turn_around(other, vertex))).collect()
+        let is_gate_around = |gate: usize, vertex: usize| gate >= members && cycles[gate - members][vertex];
+        (0..2 * members).map(|vertex| sources(&incoming, vertex, |other| !is_gate_around(other, vertex))).collect()
     }
 }
 

@@ -16,14 +16,14 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::{
-    Sessions,
-    live::{Live, PRESENCE_INTERVAL},
+    Supervisor,
+    live::{LiveRun, PRESENCE_INTERVAL},
 };
 use crate::{
     base::{Refusal, shorten},
     engine::{
-        format::{Answer, Interest, Notice, Pages, Question},
-        journal::Standing,
+        format::{Answer, Interest, RunCommand, Pages, Question},
+        journal::OpenWork,
     },
     store::RunHead,
 };
@@ -60,14 +60,14 @@ impl Listener {
         Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), state, presence_changed: Notify::new() }
     }
 
-    pub(super) fn presence(&self) -> Notice {
-        Notice::Present { listener: self.id, interest: self.state.lock().interest }
+    pub(super) fn presence(&self) -> RunCommand {
+        RunCommand::Present { listener: self.id, interest: self.state.lock().interest }
     }
 
     /// What a holder that has not met this listener needs to know.
-    fn introduction(&self) -> Vec<Notice> {
+    fn introduction(&self) -> Vec<RunCommand> {
         let posted = self.state.lock().posted.clone();
-        let answers = posted.into_iter().map(|((call_id, _), answer)| Notice::Answer { call_id, answer });
+        let answers = posted.into_iter().map(|((call_id, _), answer)| RunCommand::Answer { call_id, answer });
         answers.chain([self.presence()]).collect()
     }
 
@@ -78,7 +78,7 @@ impl Listener {
 
 /// A listener, and the run that it follows.
 pub struct Following<'a> {
-    pub sessions: &'a Arc<Sessions>,
+    pub supervisor: &'a Arc<Supervisor>,
     pub listener: &'a Listener,
     pub head: &'a RunHead,
 }
@@ -87,7 +87,7 @@ impl Following<'_> {
     /// Sends the events after a sequence until the run stops or the caller goes, and takes the caller's input.
     pub async fn follow(
         &self,
-        live: Option<Arc<Live>>,
+        live: Option<Arc<LiveRun>>,
         after: u64,
         inputs: impl Stream<Item = Result<Input, Refusal>> + Unpin,
         events: &Events,
@@ -100,17 +100,17 @@ impl Following<'_> {
             Err(refusal) = self.take_inputs(inputs) => Err(refusal),
             never = self.stay_present() => never,
         };
-        let left = Notice::Left { listener: self.listener.id };
-        if let Some(live) = self.sessions.live(self.head.key) {
+        let left = RunCommand::Left { listener: self.listener.id };
+        if let Some(live) = self.supervisor.live(self.head.key) {
             live.tell(left, false);
         } else if self.listener.state.lock().remote {
-            let _ = self.sessions.post(self.head.key, &left).await;
+            let _ = self.supervisor.post(self.head.key, &left).await;
         }
         result
     }
 
     async fn take_inputs(&self, mut inputs: impl Stream<Item = Result<Input, Refusal>> + Unpin) -> Result<(), Refusal> {
-        let mut stored = StoredStanding::new(self.head);
+        let mut stored = StoredOpenWork::new(self.head);
         while let Some(input) = inputs.next().await {
             match input? {
                 _ if self.listener.is_watching() => {
@@ -119,13 +119,13 @@ impl Following<'_> {
                         "a watch_only stream cannot answer or cancel; resume without it",
                     ));
                 }
-                Input::Cancel => drop(Box::pin(self.sessions.cancel(self.head.key)).await?),
+                Input::Cancel => drop(Box::pin(self.supervisor.cancel(self.head.key)).await?),
                 Input::Answer { call_id, answer } => Box::pin(self.answer(call_id, answer, &mut stored)).await?,
             }
         }
         if !self.listener.is_watching() {
             self.listener.state.lock().interest = Interest::Listening;
-            match self.sessions.live(self.head.key) {
+            match self.supervisor.live(self.head.key) {
                 Some(live) => drop(live.tell(self.listener.presence(), false)),
                 None => self.listener.presence_changed.notify_one(),
             }
@@ -133,11 +133,11 @@ impl Following<'_> {
         Ok(())
     }
 
-    async fn answer(&self, call_id: String, answer: Answer, stored: &mut StoredStanding) -> Result<(), Refusal> {
+    async fn answer(&self, call_id: String, answer: Answer, stored: &mut StoredOpenWork) -> Result<(), Refusal> {
         let question = answer.question();
-        let awaited = match self.sessions.live(self.head.key) {
-            Some(live) => live.journal.standing().awaits(&call_id, question),
-            None => stored.catch_up(self.sessions).await?.awaits(&call_id, question),
+        let awaited = match self.supervisor.live(self.head.key) {
+            Some(live) => live.journal.open_work().awaits(&call_id, question),
+            None => stored.catch_up(self.supervisor).await?.awaits(&call_id, question),
         };
         match (awaited, question) {
             (Some(true), _) => {}
@@ -151,12 +151,12 @@ impl Following<'_> {
                 return Err(Refusal::invalid("approval.call_id", message));
             }
         }
-        let notice = Notice::Answer { call_id: call_id.clone(), answer: answer.clone() };
-        if self.sessions.live(self.head.key).is_some_and(|live| live.tell(notice.clone(), false)) {
+        let command = RunCommand::Answer { call_id: call_id.clone(), answer: answer.clone() };
+        if self.supervisor.live(self.head.key).is_some_and(|live| live.tell(command.clone(), false)) {
             return Ok(());
         }
         self.listener.state.lock().posted.entry((call_id, question)).or_insert(answer);
-        self.sessions.post(self.head.key, &notice).await
+        self.supervisor.post(self.head.key, &command).await
     }
 
     /// Runs apart from the reading, which a slow caller holds up.
@@ -164,7 +164,7 @@ impl Following<'_> {
         loop {
             let changed = self.listener.presence_changed.notified();
             if self.listener.state.lock().remote {
-                self.sessions.post(self.head.key, &self.listener.presence()).await?;
+                self.supervisor.post(self.head.key, &self.listener.presence()).await?;
                 let _ = tokio::time::timeout(PRESENCE_INTERVAL, changed).await;
             } else {
                 changed.await;
@@ -174,23 +174,23 @@ impl Following<'_> {
 }
 
 /// Where a run stands, as far as the store has it.
-struct StoredStanding {
+struct StoredOpenWork {
     pages: Pages,
-    standing: Standing,
+    open_work: OpenWork,
 }
 
-impl StoredStanding {
+impl StoredOpenWork {
     fn new(head: &RunHead) -> Self {
-        Self { pages: Pages::new(head.key), standing: Standing::default() }
+        Self { pages: Pages::new(head.key), open_work: OpenWork::default() }
     }
 
-    async fn catch_up(&mut self, sessions: &Sessions) -> Result<&Standing, Refusal> {
+    async fn catch_up(&mut self, supervisor: &Supervisor) -> Result<&OpenWork, Refusal> {
         loop {
-            let rows = self.pages.next(sessions.store(), 0).await?;
+            let rows = self.pages.next(supervisor.store(), 0).await?;
             if rows.is_empty() {
-                return Ok(&self.standing);
+                return Ok(&self.open_work);
             }
-            rows.iter().flat_map(|row| &row.entries).for_each(|entry| self.standing.apply(entry));
+            rows.iter().flat_map(|row| &row.entries).for_each(|entry| self.open_work.apply(entry));
         }
     }
 }

@@ -2,13 +2,13 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use super::{Batch, Events, Following, StoredStanding, channel::are_deltas};
+use super::{Batch, Events, Following, StoredOpenWork, channel::are_deltas};
 use crate::{
     base::{Refusal, RunState},
     engine::{
         format::{Entry, Fact, Pages},
         journal,
-        supervisor::{Live, Takeover, gone, shutting_down, state_of},
+        supervisor::{LiveRun, Takeover, gone, shutting_down, state_of},
     },
     store::Holder,
 };
@@ -33,15 +33,15 @@ impl<'a> Reader<'a> {
         Self { following, events, after, pages, suspension: None, joined_at: 0, open: Vec::new() }
     }
 
-    pub async fn read(&mut self, mut live: Option<Arc<Live>>) -> Result<(), Refusal> {
-        let Following { sessions, head, .. } = *self.following;
+    pub async fn read(&mut self, mut live: Option<Arc<LiveRun>>) -> Result<(), Refusal> {
+        let Following { supervisor, head, .. } = *self.following;
         if head.state.is_final() {
             self.joined_at = u64::MAX;
         } else if live.is_none() {
             Box::pin(self.join()).await?;
         }
         loop {
-            match live.take().or_else(|| sessions.live(head.key)) {
+            match live.take().or_else(|| supervisor.live(head.key)) {
                 Some(live) if self.read_live(&live).await? => break,
                 Some(_) => {}
                 None => match Box::pin(self.read_stored()).await? {
@@ -58,11 +58,11 @@ impl<'a> Reader<'a> {
 
     /// Learns which questions are open, and restates those that the caller has already been sent.
     async fn join(&mut self) -> Result<(), Refusal> {
-        let mut stored = StoredStanding::new(self.following.head);
-        let standing = stored.catch_up(self.following.sessions).await?;
-        self.joined_at = standing.last_sequence;
-        self.open = standing.waiting().map(|(_, event)| event.sequence).collect();
-        let seen = standing.waiting().filter(|(_, event)| event.sequence <= self.after);
+        let mut stored = StoredOpenWork::new(self.following.head);
+        let open_work = stored.catch_up(self.following.supervisor).await?;
+        self.joined_at = open_work.last_sequence;
+        self.open = open_work.waiting().map(|(_, event)| event.sequence).collect();
+        let seen = open_work.waiting().filter(|(_, event)| event.sequence <= self.after);
         let restated: Vec<_> = seen.map(|(_, event)| Arc::new(Entry { sequence: 0, ..Entry::clone(event) })).collect();
         if !restated.is_empty() && !self.following.listener.is_watching() {
             self.events.send(Ok(Batch::of(restated))).await;
@@ -71,9 +71,9 @@ impl<'a> Reader<'a> {
     }
 
     /// Follows this process's own run until it stops. False if that stop took no account of this listener.
-    async fn read_live(&mut self, live: &Live) -> Result<bool, Refusal> {
+    async fn read_live(&mut self, live: &LiveRun) -> Result<bool, Refusal> {
         let listener = self.following.listener;
-        let heard = listener.introduction().into_iter().all(|notice| live.tell(notice, false));
+        let heard = listener.introduction().into_iter().all(|command| live.tell(command, false));
         if heard {
             let mut state = listener.state.lock();
             (state.remote, state.posted) = (false, BTreeMap::new());
@@ -98,28 +98,28 @@ impl<'a> Reader<'a> {
     }
 
     /// Follows the store until the run stops, or until this process holds it.
-    async fn read_stored(&mut self) -> Result<Option<Arc<Live>>, Refusal> {
-        let Following { sessions, listener, head } = *self.following;
-        let mut changes = sessions.store().changes();
+    async fn read_stored(&mut self) -> Result<Option<Arc<LiveRun>>, Refusal> {
+        let Following { supervisor, listener, head } = *self.following;
+        let mut changes = supervisor.store().changes();
         let mut introduced_at = None;
         loop {
-            if let Some(live) = sessions.live(head.key) {
+            if let Some(live) = supervisor.live(head.key) {
                 return Ok(Some(live));
             }
-            let head = sessions.store().run(head.key).await?.ok_or_else(gone)?;
+            let head = supervisor.store().run(head.key).await?.ok_or_else(gone)?;
             let resting = state_of(&head) == RunState::Suspended;
             if head.holder != Holder::Another && !head.state.is_final() && !listener.is_watching() {
-                match sessions.take_over(&head, Takeover::Resume, listener.introduction()).await? {
+                match supervisor.take_over(&head, Takeover::Resume, listener.introduction()).await? {
                     Some(live) => return Ok(Some(live)),
                     None => {
-                        sessions.await_change(head.key, &mut changes, Self::POLL_INTERVAL).await;
+                        supervisor.await_change(head.key, &mut changes, Self::POLL_INTERVAL).await;
                         continue;
                     }
                 }
             }
             if head.holder == Holder::Another && introduced_at.replace(head.epoch) != Some(head.epoch) {
-                for notice in listener.introduction() {
-                    sessions.post(head.key, &notice).await?;
+                for command in listener.introduction() {
+                    supervisor.post(head.key, &command).await?;
                 }
                 listener.state.lock().remote = true;
                 listener.presence_changed.notify_one();
@@ -129,21 +129,21 @@ impl<'a> Reader<'a> {
                 if head.state == RunState::Running && self.suspension.is_none() {
                     // Its holder died, so no event says that it has stopped.
                     let fact = Fact::RunSuspended { call_ids: Vec::new() };
-                    self.suspension = Some(Arc::new(Entry { sequence: 0, time: journal::now(), place: None, fact }));
+                    self.suspension = Some(Arc::new(Entry { sequence: 0, time: journal::now(), execution: None, fact }));
                 }
                 listener.state.lock().remote = false;
                 return Ok(None);
             }
-            if sessions.draining.is_cancelled() {
+            if supervisor.draining.is_cancelled() {
                 return Err(shutting_down());
             }
-            sessions.await_change(head.key, &mut changes, Self::POLL_INTERVAL).await;
+            supervisor.await_change(head.key, &mut changes, Self::POLL_INTERVAL).await;
         }
     }
 
     /// False at the present end of the store.
     async fn send_page(&mut self) -> Result<bool, Refusal> {
-        let rows = self.pages.next(self.following.sessions.store(), self.after.saturating_add(1)).await?;
+        let rows = self.pages.next(self.following.supervisor.store(), self.after.saturating_add(1)).await?;
         let more = !rows.is_empty();
         self.send(rows.into_iter().flat_map(|row| row.entries).collect()).await;
         Ok(more)

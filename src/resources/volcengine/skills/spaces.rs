@@ -36,7 +36,7 @@ pub struct Spaces {
     /// The ids that the operator named, legacy ones too. With no others, every space of the account is offered.
     configured: BTreeSet<String>,
     limits: Limits,
-    turns: Arc<Semaphore>,
+    slots: Arc<Semaphore>,
     /// The names of the account's spaces, by id.
     names: Recent<Arc<BTreeMap<String, String>>>,
     listings: Recent<Arc<Listing>>,
@@ -49,7 +49,7 @@ impl Spaces {
             cloud,
             configured,
             limits,
-            turns: Arc::new(Semaphore::new(SPACES_AT_ONCE)),
+            slots: Arc::new(Semaphore::new(SPACES_AT_ONCE)),
             names: Recent::new(lifetime, 1),
             listings: Recent::new(lifetime, MAX_SPACES as u64),
             versions: Recent::new(lifetime, 1000),
@@ -85,9 +85,9 @@ impl Spaces {
     async fn space(&self, id: &str, deadline: Instant) -> Result<Arc<Listing>, String> {
         self.check(id)?;
         let name = self.names(deadline).await?.get(id).ok_or("the account has no such Skill Space")?.clone();
-        let (cloud, turns, space) = (self.cloud.clone(), self.turns.clone(), id.to_owned());
+        let (cloud, slots, space) = (self.cloud.clone(), self.slots.clone(), id.to_owned());
         let load = async move {
-            let _turn = turns.acquire().await;
+            let _slot = slots.acquire().await;
             let body = json!({"SkillSpaceId": space});
             let items = cloud.list(&cloud.settings().agentkit, "ListSkillsBySkillSpace", &body).await?;
             Ok(Arc::new(listing_of(&space, &name, &items)))

@@ -174,10 +174,10 @@ impl Tool for Generate {
         let seconds = in_range("max_wait_seconds", max_wait_seconds.unwrap_or(DEFAULT_WAIT_SECONDS), 0..=3600)?;
         let deadline = Instant::now() + Duration::from_secs(seconds);
         let model = model_name.as_deref().filter(|name| !name.is_empty()).unwrap_or(&self.model);
-        let turns = &Semaphore::new(batch_size.unwrap_or(MAX_ITEMS).clamp(1, MAX_ITEMS));
+        let slots = &Semaphore::new(batch_size.unwrap_or(MAX_ITEMS).clamp(1, MAX_ITEMS));
         let inputs = &Inputs::new(context);
         let items = params.into_iter().enumerate().map(|(index, item)| async move {
-            let _turn = turns.acquire().await;
+            let _slot = slots.acquire().await;
             let name = media::name_of(&item, "video_name", format!("video_{index}"));
             let outcome = match self.create(item, model, inputs).await {
                 Ok(task_id) => self.wait(task_id, &name, deadline, context).await,

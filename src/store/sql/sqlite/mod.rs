@@ -12,7 +12,7 @@ use tokio::{
     time::{Instant, timeout, timeout_at},
 };
 
-use super::{Access, Answer, Work, closed, too_slow};
+use super::{Access, WorkResult, Work, closed, too_slow};
 use crate::store::{Error, Result};
 pub use connection::Connection;
 pub use presence::Presence;
@@ -24,7 +24,7 @@ struct Job {
     access: Access,
     work: Work,
     deadline: Instant,
-    reply: oneshot::Sender<Answer>,
+    reply: oneshot::Sender<WorkResult>,
 }
 
 enum Request {
@@ -60,7 +60,7 @@ impl Database {
         Ok(Self { requests, timeout, presence: opened.await.map_err(|_| closed())?? })
     }
 
-    pub(super) async fn run(&self, access: Access, deadline: Instant, work: Work) -> Answer {
+    pub(super) async fn run(&self, access: Access, deadline: Instant, work: Work) -> WorkResult {
         let (reply, answer) = oneshot::channel();
         let request = Request::Job(Job { access, work, deadline, reply });
         timeout_at(deadline, self.ask(request, answer)).await.map_err(|_| too_slow())??

@@ -8,7 +8,7 @@ use tokio::{sync::mpsc, time::Instant};
 use super::{Connection, Job, Request};
 use crate::store::{
     Error, Result,
-    sql::{Access, Answer, Row, Sql, Work, too_slow},
+    sql::{Access, WorkResult, Row, Sql, Work, too_slow},
 };
 
 const MAX_BATCH: usize = 512;
@@ -54,7 +54,7 @@ impl Worker {
         drop(self);
     }
 
-    fn perform(&mut self, work: Work, deadline: Instant) -> Answer {
+    fn perform(&mut self, work: Work, deadline: Instant) -> WorkResult {
         if Instant::now() > deadline {
             return Err(too_slow());
         }
@@ -79,7 +79,7 @@ impl Worker {
 
     /// Runs some of the jobs in one transaction, and answers them once it is durable.
     fn write(&mut self, jobs: &mut std::vec::Drain<'_, Job>) {
-        if let Err(error) = self.begin(jobs.as_slice().iter().any(|job| job.access != Access::Prelude)) {
+        if let Err(error) = self.begin(jobs.as_slice().iter().any(|job| job.access != Access::UnsyncedWrite)) {
             return jobs.for_each(|job| drop(job.reply.send(Err(error.clone()))));
         }
         let started = Instant::now();
@@ -110,7 +110,7 @@ impl Worker {
     }
 
     /// The outer error means that the whole transaction is lost.
-    fn perform_in_savepoint(&mut self, work: Work, deadline: Instant) -> Result<Answer> {
+    fn perform_in_savepoint(&mut self, work: Work, deadline: Instant) -> Result<WorkResult> {
         self.connection.command("SAVEPOINT job")?;
         let answer = self.perform(work, deadline);
         if let Err(error) = &answer {

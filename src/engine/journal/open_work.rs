@@ -8,11 +8,11 @@ use std::{
 
 use crate::{
     base::{Tokens, Usage},
-    engine::format::{Answer, Entry, Fact, Place, Question},
+    engine::format::{Answer, Entry, Execution, Fact, Question},
 };
 
 #[derive(Default)]
-pub struct Standing {
+pub struct OpenWork {
     pub last_sequence: u64,
     pub(super) open: BTreeMap<String, OpenExecution>,
     pub(super) total: Tokens,
@@ -21,7 +21,7 @@ pub struct Standing {
 }
 
 pub(super) struct OpenExecution {
-    pub place: Arc<Place>,
+    pub execution: Arc<Execution>,
     pub calls: BTreeSet<String>,
     /// Deltas after this sequence belong to a reply that is not finished.
     pub settled_after: u64,
@@ -35,45 +35,45 @@ enum Asked {
     Closed,
 }
 
-impl Standing {
+impl OpenWork {
     pub fn apply(&mut self, entry: &Arc<Entry>) {
         self.last_sequence = self.last_sequence.max(entry.sequence);
         if let Fact::Answer { call_id, answer } = &entry.fact {
             self.asked.insert((call_id.clone(), answer.question()), Asked::Answered(answer.clone()));
         }
-        let Some(place) = &entry.place else { return };
+        let Some(execution) = &entry.execution else { return };
         match &entry.fact {
             Fact::NodeStarted { .. } => {
                 let mark = entry.sequence;
                 let open = OpenExecution {
-                    place: place.clone(),
+                    execution: execution.clone(),
                     calls: BTreeSet::new(),
                     settled_after: mark,
                     replied_after: mark,
                 };
-                self.open.insert(place.execution.clone(), open);
+                self.open.insert(execution.path.clone(), open);
             }
-            Fact::NodeFinished { .. } => drop(self.open.remove(&place.execution)),
-            Fact::Spent { model, tokens } => {
+            Fact::NodeFinished { .. } => drop(self.open.remove(&execution.path)),
+            Fact::Used { model, tokens } => {
                 self.total.add(tokens);
-                self.usage.entry(place.execution.clone()).or_default().add(model, tokens);
+                self.usage.entry(execution.path.clone()).or_default().add(model, tokens);
             }
             Fact::Reply(_) => {
-                if let Some(open) = self.open.get_mut(&place.execution) {
+                if let Some(open) = self.open.get_mut(&execution.path) {
                     open.replied_after = std::mem::replace(&mut open.settled_after, self.last_sequence);
                 }
             }
-            Fact::ApprovalRequest(call) => self.open_call(entry, place, &call.id, Some(Question::Decision)),
+            Fact::ApprovalRequest(call) => self.open_call(entry, execution, &call.id, Some(Question::Decision)),
             Fact::ToolCall { call, client } => {
-                self.open_call(entry, place, &call.id, client.then_some(Question::Result))
+                self.open_call(entry, execution, &call.id, client.then_some(Question::Result))
             }
-            Fact::ToolResult { call_id, .. } => self.close_call(place, call_id),
+            Fact::ToolResult { call_id, .. } => self.close_call(execution, call_id),
             _ => {}
         }
     }
 
-    fn open_call(&mut self, entry: &Arc<Entry>, place: &Place, call_id: &str, question: Option<Question>) {
-        if let Some(open) = self.open.get_mut(&place.execution) {
+    fn open_call(&mut self, entry: &Arc<Entry>, execution: &Execution, call_id: &str, question: Option<Question>) {
+        if let Some(open) = self.open.get_mut(&execution.path) {
             open.calls.insert(call_id.to_owned());
         }
         if let Some(question) = question {
@@ -81,8 +81,8 @@ impl Standing {
         }
     }
 
-    fn close_call(&mut self, place: &Place, call_id: &str) {
-        if let Some(open) = self.open.get_mut(&place.execution) {
+    fn close_call(&mut self, execution: &Execution, call_id: &str) {
+        if let Some(open) = self.open.get_mut(&execution.path) {
             open.calls.remove(call_id);
         }
         for question in [Question::Result, Question::Decision] {
@@ -113,24 +113,24 @@ impl Standing {
     }
 
     /// What an execution and those inside it have used, or the whole run for `None`.
-    pub fn usage(&self, place: Option<&Place>) -> Usage {
-        let own = place.and_then(|place| self.usage.get(&place.execution));
+    pub fn usage(&self, execution: Option<&Execution>) -> Usage {
+        let own = execution.and_then(|execution| self.usage.get(&execution.path));
         let mut sum = Usage::default();
-        for (model, tokens) in inside(&self.usage, place).chain(own).flat_map(|usage| &usage.0) {
+        for (model, tokens) in inside(&self.usage, execution).chain(own).flat_map(|usage| &usage.0) {
             sum.add(model, tokens);
         }
         sum
     }
 }
 
-/// The values for the executions inside `place`, outermost first, or all of them for `None`.
+/// The values for the executions inside `execution`, outermost first, or all of them for `None`.
 pub(super) fn inside<'a, T>(
-    by_execution: &'a BTreeMap<String, T>,
-    place: Option<&Place>,
+    by_path: &'a BTreeMap<String, T>,
+    execution: Option<&Execution>,
 ) -> impl Iterator<Item = &'a T> {
-    let prefix = place.map_or(String::new(), |place| format!("{}/", place.execution));
-    by_execution
+    let prefix = execution.map_or(String::new(), |execution| format!("{}/", execution.path));
+    by_path
         .range::<str, _>((Bound::Included(prefix.as_str()), Bound::Unbounded))
-        .take_while(move |(execution, _)| execution.starts_with(&prefix))
+        .take_while(move |(path, _)| path.starts_with(&prefix))
         .map(|(_, value)| value)
 }

@@ -69,7 +69,7 @@ impl Service {
             problems.push(Problem::new(field, format!("can have at most {limit} items")));
         }
 
-        let executor = &self.sessions.executor;
+        let executor = &self.supervisor.executor;
         let budget = message.budget.unwrap_or_default();
         // A time that is negative or out of range becomes zero, which the check refuses.
         let timeout = budget.timeout.map(|timeout| Duration::try_from(timeout).unwrap_or_default());

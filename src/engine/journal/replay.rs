@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use super::Standing;
+use super::OpenWork;
 use crate::{
     engine::format::{CallOutcome, Ending, Entry, Fact, Pages},
     model::Reply,
@@ -13,7 +13,7 @@ use crate::{
 };
 
 #[derive(Default)]
-pub struct Past {
+pub struct ReplayLog {
     pub handed_off: bool,
     /// Every execution that was reported, with its ending if it has one.
     pub executions: HashMap<String, Option<Ending>>,
@@ -26,16 +26,16 @@ pub struct Past {
 
 /// All that a journal says, ready to go on from.
 #[derive(Default)]
-pub struct History {
+pub struct Recovered {
     pub worked: Duration,
-    pub(super) past: Past,
-    pub(super) standing: Standing,
+    pub(super) replay: ReplayLog,
+    pub(super) open_work: OpenWork,
 }
 
-impl History {
+impl Recovered {
     /// What the holder of `fence` starts from.
     pub async fn load(store: &Store, fence: Fence) -> store::Result<Self> {
-        let mut history = Self::default();
+        let mut recovered = Self::default();
         let mut rested = false;
         let mut pages = Pages::new(fence.run);
         loop {
@@ -44,31 +44,31 @@ impl History {
                 break;
             }
             for row in rows {
-                history.worked = row.worked;
+                recovered.worked = row.worked;
                 for entry in &row.entries {
-                    history.standing.apply(entry);
-                    history.past.apply(entry);
+                    recovered.open_work.apply(entry);
+                    recovered.replay.apply(entry);
                     rested = matches!(entry.fact, Fact::RunSuspended { .. } | Fact::Rested);
                 }
             }
         }
         // A holder in between may have sent deltas and died before its first commit.
-        if !rested || (history.standing.last_sequence >> 32) + 1 < u64::from(fence.epoch) {
-            let streaming = history.standing.open.iter().filter(|(_, open)| open.calls.is_empty());
-            history.past.interrupted = streaming.map(|(execution, _)| execution.clone()).collect();
+        if !rested || (recovered.open_work.last_sequence >> 32) + 1 < u64::from(fence.epoch) {
+            let streaming = recovered.open_work.open.iter().filter(|(_, open)| open.calls.is_empty());
+            recovered.replay.interrupted = streaming.map(|(path, _)| path.clone()).collect();
         }
-        Ok(history)
+        Ok(recovered)
     }
 }
 
-impl Past {
+impl ReplayLog {
     fn apply(&mut self, entry: &Entry) {
-        let execution = || entry.place.as_ref().map(|place| place.execution.clone()).unwrap_or_default();
+        let path = || entry.execution.as_ref().map(|execution| execution.path.clone()).unwrap_or_default();
         match &entry.fact {
             Fact::Handoff(_) => self.handed_off = true,
-            Fact::NodeStarted { .. } => drop(self.executions.insert(execution(), None)),
-            Fact::NodeFinished { ending, .. } => drop(self.executions.insert(execution(), Some((**ending).clone()))),
-            Fact::Reply(reply) => self.replies.entry(execution()).or_default().push_back((**reply).clone()),
+            Fact::NodeStarted { .. } => drop(self.executions.insert(path(), None)),
+            Fact::NodeFinished { ending, .. } => drop(self.executions.insert(path(), Some((**ending).clone()))),
+            Fact::Reply(reply) => self.replies.entry(path()).or_default().push_back((**reply).clone()),
             Fact::ToolCall { call, .. } => drop(self.announced_calls.insert(call.id.clone())),
             Fact::ToolResult { call_id, outcome } => drop(self.outcomes.insert(call_id.clone(), (**outcome).clone())),
             _ => {}
