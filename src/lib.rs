@@ -9,6 +9,7 @@ mod engine;
 mod model;
 mod resources;
 mod sandbox;
+mod service;
 mod store;
 
 use std::sync::Arc;

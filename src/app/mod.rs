@@ -1,28 +1,31 @@
 //! Wires the layers into a service, for `serve` and for commands that run it in process.
 
+mod serve;
+
 use std::{sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 use tonic::service::Routes;
 
 use crate::{
-    api::grpc::{Service, StreamSettings},
-    api::transport,
-    base::{
-        Cores, Variables,
-        telemetry::{self, Telemetry},
-    },
+    api::{grpc, transport::Auth},
+    base::{Cores, Variables},
     engine::{
         context::{LeafFactory, Services},
         delegation::{self, Delegation},
         executor::{self, Executor},
         supervisor::{self, Supervisor},
     },
-    model::{self, Models},
-    resources::catalog::{self, Catalog},
+    model::{self, KeyLookup, Models},
+    resources::{
+        catalog::{self, Catalog},
+        volcengine::cloud::{self, Cloud},
+    },
     sandbox::{self, Sandbox},
+    service::{self, Service},
     store::{self, Store},
 };
+pub use serve::serve;
 
 /// What a program adds through the library's builder.
 #[derive(Default)]
@@ -31,51 +34,15 @@ pub struct Extensions {
     pub leaf_factory: Option<Arc<dyn LeafFactory>>,
 }
 
-/// Serves until SIGTERM or Ctrl-C, then drains. It sets up logging, and prints `listening on ADDRESS` once ready.
-/// An error has one line for each problem.
-pub async fn serve(variables: Variables, extensions: Extensions) -> Result<(), String> {
-    let (listening, telemetry) = (transport::Settings::read(&variables), telemetry::Settings::read(&variables));
-    let settings = Settings::read(variables)?;
-    let telemetry = Telemetry::start(telemetry)?;
-    let shutdown = shutdown_signal().map_err(|error| format!("cannot listen for signals: {error}"))?;
-    allow_all_descriptors();
-    let (cores, _threads) = Cores::start().map_err(|error| format!("cannot start threads: {error}"))?;
-    let service = assemble(settings, extensions, cores).await?;
-    service.delegation.services.sandbox.probe_in_background();
-    service.supervisor.adopt_orphans();
-    let served = transport::serve(service.clone(), listening, shutdown).await;
-    close(&service).await;
-    telemetry.close().await;
-    served
-}
-
-/// The service inside a command's own process.
-pub struct Embedded(Service);
-
-impl Embedded {
-    /// An error has one line for each problem.
-    pub async fn start(variables: Variables, extensions: Extensions) -> Result<Self, String> {
-        Ok(Self(assemble(Settings::read(variables)?, extensions, Cores::shared()).await?))
-    }
-
-    /// What the generated client takes in place of a channel.
-    pub fn routes(&self) -> Routes {
-        transport::routes(self.0.clone())
-    }
-
-    pub async fn close(self) {
-        close(&self.0).await;
-    }
-}
-
 struct Settings {
-    streams: StreamSettings,
+    service: service::Settings,
     store: store::Settings,
     models: model::Settings,
     sandbox: sandbox::Settings,
+    cloud: Cloud,
     catalog: catalog::Settings,
     delegation: delegation::Settings,
-    run: executor::Settings,
+    executor: executor::Settings,
     supervisor: supervisor::Settings,
     max_result_bytes: usize,
 }
@@ -83,14 +50,16 @@ struct Settings {
 impl Settings {
     /// Reads every setting before anything is opened, so that all bad ones are reported together.
     fn read(variables: Variables) -> Result<Self, String> {
+        let cloud = Cloud::new(cloud::Settings::read(&variables));
         let settings = Self {
-            streams: StreamSettings::read(&variables),
+            service: service::Settings::read(&variables),
             store: store::Settings::read(&variables),
             models: model::Settings::read(&variables),
             sandbox: sandbox::Settings::read(&variables),
-            catalog: catalog::Settings::read(&variables),
+            catalog: catalog::Settings::read(&variables, cloud.clone()),
+            cloud,
             delegation: delegation::Settings::read(&variables),
-            run: executor::Settings::read(&variables),
+            executor: executor::Settings::read(&variables),
             supervisor: supervisor::Settings::read(&variables),
             max_result_bytes: variables.bytes("HANDOFF_MAX_TOOL_RESULT_BYTES", 64 << 10) as usize,
         };
@@ -99,47 +68,49 @@ impl Settings {
     }
 }
 
-async fn assemble(settings: Settings, extensions: Extensions, cores: Cores) -> Result<Service, String> {
-    let store = Store::open(settings.store).await.map_err(|error| error.to_string())?;
-    let sandbox = Sandbox::start(settings.sandbox);
-    let catalog = Catalog::new(settings.catalog, extensions.catalog, store.clone(), sandbox.clone());
-    let services = Arc::new(Services {
-        models: Models::new(settings.models, catalog.key_lookup()),
-        store,
-        catalog,
-        sandbox,
-        leaf_factory: extensions.leaf_factory,
-        max_tools: settings.delegation.limits.max_tools,
-        max_result_bytes: settings.max_result_bytes,
-    });
-    let delegation = Arc::new(Delegation::new(settings.delegation, services.clone()));
-    let executor = Executor { settings: settings.run, services, delegator: delegation.clone() };
-    Ok(Service { supervisor: Supervisor::new(settings.supervisor, executor), delegation, streams: settings.streams, cores })
+/// The service, and the parts of it that have to be started and stopped.
+pub struct App {
+    service: Service,
+    supervisor: Arc<Supervisor>,
+    services: Arc<Services>,
 }
 
-/// Each live run has a connection to its model, and the usual soft limit is 1,024.
-fn allow_all_descriptors() {
-    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-    let maximum = getrlimit(Resource::Nofile).maximum;
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
-}
+impl App {
+    /// The service inside a command's own process. An error has one line for each problem.
+    pub async fn embedded(variables: Variables, extensions: Extensions) -> Result<Self, String> {
+        Self::assemble(Settings::read(variables)?, extensions, Cores::shared()).await
+    }
 
-async fn close(service: &Service) {
-    const LIMIT: Duration = Duration::from_secs(5);
-    let services = &service.delegation.services;
-    service.supervisor.drain(Instant::now()).await;
-    let closing = async { tokio::join!(services.catalog.close(), services.sandbox.close(), services.store.close()) };
-    let _ = tokio::time::timeout(LIMIT, closing).await;
-}
+    /// What the generated client takes in place of a channel.
+    pub fn routes(&self) -> Routes {
+        grpc::routes(self.service.clone(), Auth::default())
+    }
 
-/// The handlers are in place once this returns, so a signal right after the ready line is not missed.
-fn shutdown_signal() -> std::io::Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    })
+    pub async fn close(self) {
+        const LIMIT: Duration = Duration::from_secs(5);
+        self.supervisor.drain(Instant::now()).await;
+        let Services { catalog, sandbox, store, .. } = &*self.services;
+        let closing = async { tokio::join!(catalog.close(), sandbox.close(), store.close()) };
+        let _ = tokio::time::timeout(LIMIT, closing).await;
+    }
+
+    async fn assemble(settings: Settings, extensions: Extensions, cores: Cores) -> Result<Self, String> {
+        let store = Store::open(settings.store).await.map_err(|error| error.to_string())?;
+        let sandbox = Sandbox::start(settings.sandbox);
+        let key_lookup = settings.cloud.has_credentials().then(|| Arc::new(settings.cloud) as Arc<dyn KeyLookup>);
+        let services = Arc::new(Services {
+            models: Models::new(settings.models, key_lookup),
+            catalog: Catalog::new(settings.catalog, extensions.catalog, store.clone(), sandbox.clone()),
+            store: store.clone(),
+            sandbox,
+            leaf_factory: extensions.leaf_factory,
+            max_tools: settings.delegation.limits.max_tools,
+            max_result_bytes: settings.max_result_bytes,
+        });
+        let delegation = Arc::new(Delegation::new(settings.delegation, services.clone()));
+        let executor = Executor::new(settings.executor, services.clone(), delegation.clone());
+        let supervisor = Supervisor::new(settings.supervisor, executor, store);
+        let service = Service::new(settings.service, services.clone(), delegation, supervisor.clone(), cores);
+        Ok(Self { service, supervisor, services })
+    }
 }

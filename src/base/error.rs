@@ -26,7 +26,7 @@ impl fmt::Display for Problem {
     }
 }
 
-/// Why a call was refused or broke. The server sends it as a gRPC status.
+/// Why a call was refused or broke. Each protocol sends it in its own form of error.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct Refusal {
@@ -44,6 +44,7 @@ pub enum RefusalKind {
     ResourceExhausted,
     OutOfRange,
     Unavailable,
+    Unauthenticated,
     Internal,
 }
 

@@ -22,7 +22,7 @@ use tonic_types::StatusExt;
 use super::{Outcome, files, settings::Values};
 use crate::{
     api::wire::delegation_service_client::DelegationServiceClient,
-    app::{Embedded, Extensions},
+    app::{App, Extensions},
     base::{Problem, Variables},
 };
 
@@ -34,7 +34,7 @@ pub type Client = DelegationServiceClient<Transport>;
 
 pub struct Connection {
     pub client: Client,
-    embedded: Option<Embedded>,
+    embedded: Option<App>,
 }
 
 impl Connection {
@@ -43,7 +43,7 @@ impl Connection {
         let (transport, embedded) = match server {
             Some(address) => (connect(address, &variables).await?, None),
             None => {
-                let embedded = Embedded::start(variables, extensions).await?;
+                let embedded = App::embedded(variables, extensions).await?;
                 (Transport::Embedded(embedded.routes()), Some(embedded))
             }
         };

@@ -24,7 +24,7 @@ pub async fn list(Resources { keywords, service }: Resources, mut values: Values
     values.insert("HANDOFF_STORE".to_owned(), "memory".to_owned());
     let mut connection = Connection::open(service.server.as_deref(), values, extensions).await?;
     // Without keywords there is no ranking to cut by, so the listing is as long as a server allows.
-    let max_resources = keywords.is_empty().then_some(crate::api::grpc::MAX_RESOURCES);
+    let max_resources = keywords.is_empty().then_some(crate::service::MAX_RESOURCES);
     let request = CollectResourcesRequest { skill_hub_keywords: keywords, max_resources, ..Default::default() };
     let catalog = connection.client.collect_resources(request).await.map(tonic::Response::into_inner);
     if let Ok(CollectResourcesResponse { session_id, .. }) = &catalog {

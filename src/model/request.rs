@@ -198,7 +198,12 @@ impl<'a> Transcript<'a> {
         (message.tool_calls, message.echo) = (calls, echo.map(|echo| &echo.fields));
         for (position, id) in ids.into_iter().enumerate() {
             let content = Paragraphs(vec![results.get(position).map_or(NO_RESULT, String::as_str)]);
-            self.messages.push(ChatMessage { role: Role::Tool, content, tool_call_id: Some(id), ..ChatMessage::default() });
+            self.messages.push(ChatMessage {
+                role: Role::Tool,
+                content,
+                tool_call_id: Some(id),
+                ..ChatMessage::default()
+            });
         }
         Ok(())
     }
@@ -224,7 +229,9 @@ impl<'a> Transcript<'a> {
             Role::User | Role::Tool => {}
         }
         if self.quirks.has(Quirk::AlwaysReasoning) {
-            let lacks = |message: &&mut ChatMessage<'_>| !message.echo.is_some_and(|echo| echo.contains_key("reasoning_content"));
+            let lacks = |message: &&mut ChatMessage<'_>| {
+                !message.echo.is_some_and(|echo| echo.contains_key("reasoning_content"))
+            };
             let replies = self.messages.iter_mut().filter(|message| message.role == Role::Assistant);
             replies.filter(lacks).for_each(|message| message.reasoning_content = Some(""));
         }

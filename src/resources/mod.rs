@@ -10,5 +10,5 @@ pub mod skills;
 mod slides;
 pub mod source;
 pub mod tool;
-mod volcengine;
+pub mod volcengine;
 mod web;

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Outcome, Result, SessionContents, RunHead, RunKey, RunSummary, SessionKey, Store, files,
+    Outcome, Result, RunHead, RunKey, RunSummary, SessionContents, SessionKey, Store, files,
     runs::{read_head, select_heads},
     sql::{Sql, args},
 };

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use super::{
-    Change, Commit, Cursor, Error, Fence, Limits, Outcome, Result, RunKey, Store, AfterCommit,
+    AfterCommit, Change, Commit, Cursor, Error, Fence, Limits, Outcome, Result, RunKey, Store,
     history::encode_details,
     runs::{lock_session_of, state_code},
     sql::{Access, Sql, args},
@@ -76,7 +76,14 @@ async fn stop(sql: &Sql, run: RunKey, state: RunState, outcome: Outcome) -> Resu
     Ok((journal_bytes + outcome_bytes) as i64 - counted)
 }
 
-async fn commit(sql: Sql, fence: Fence, process: i64, row: Option<Commit>, then: AfterCommit, limits: Limits) -> Result<()> {
+async fn commit(
+    sql: Sql,
+    fence: Fence,
+    process: i64,
+    row: Option<Commit>,
+    then: AfterCommit,
+    limits: Limits,
+) -> Result<()> {
     match then {
         AfterCommit::Continue { progress } => append(&sql, fence, process, row, progress).await,
         AfterCommit::Release => {

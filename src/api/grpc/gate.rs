@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use tokio::{runtime::Handle, time::Instant};
+use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 use tonic::{
     Code, Status,
@@ -18,17 +18,16 @@ use tonic::{
 };
 use tracing::Instrument;
 
-use super::Service;
 use crate::{
     api::{
-        transport::auth::Auth,
+        transport::Auth,
         wire::delegation_service_server::{DelegationServiceServer, SERVICE_NAME},
     },
     base::{
         Refusal, RefusalKind,
         telemetry::{self, METRICS},
     },
-    engine::supervisor::Supervisor,
+    service::Service,
 };
 
 pub const RUN_HANDOFF: &str = "RunHandoff";
@@ -51,26 +50,23 @@ pub struct Deadline(pub Instant);
 #[derive(Clone)]
 pub struct Gate {
     inner: DelegationServiceServer<Service>,
-    supervisor: Arc<Supervisor>,
+    service: Service,
     auth: Arc<Auth>,
-    pool: Handle,
 }
 
 impl Gate {
     pub fn new(service: Service, auth: Auth) -> Self {
-        let (supervisor, max_request_bytes) = (service.supervisor.clone(), service.streams.max_request_bytes);
-        let pool = service.cores.pool.clone();
-        let inner = DelegationServiceServer::new(service)
-            .max_decoding_message_size(max_request_bytes)
+        let inner = DelegationServiceServer::new(service.clone())
+            .max_decoding_message_size(service.settings().max_request_bytes)
             .accept_compressed(CompressionEncoding::Gzip)
             .send_compressed(CompressionEncoding::Gzip);
-        Self { inner, supervisor, auth: Arc::new(auth), pool }
+        Self { inner, service, auth: Arc::new(auth) }
     }
 
     async fn admit(mut self, mut request: http::Request<Body>) -> Result<http::Response<Body>, Status> {
         let tenant = self.auth.tenant(request.headers(), request.extensions())?;
-        let _permit = self.supervisor.admit_call(&tenant)?;
-        request.extensions_mut().insert(tenant);
+        let (caller, _permit) = self.service.admit(tenant)?;
+        request.extensions_mut().insert(caller);
         // Most clients accept gzip without being asked, and it only makes a stream of deltas larger and slower.
         if request.headers().get("grpc-encoding").is_none_or(|encoding| encoding != "gzip") {
             request.headers_mut().remove("grpc-accept-encoding");
@@ -131,7 +127,7 @@ impl HttpService<http::Request<Body>> for Gate {
             return Box::pin(answer.instrument(span));
         }
         // Ranking a large catalog here would hold up this core's streams.
-        let task = AbortOnDropHandle::new(self.pool.spawn(answer.instrument(span)));
+        let task = AbortOnDropHandle::new(self.service.cores().pool.spawn(answer.instrument(span)));
         Box::pin(async { task.await.unwrap_or_else(|_| Ok(Status::internal("the call crashed").into_http())) })
     }
 }

@@ -1,9 +1,29 @@
 //! The gRPC protocol.
 
-pub mod gate;
+mod gate;
 mod rpcs;
 mod run_stream;
-mod start;
 mod status;
 
-pub use rpcs::{MAX_RESOURCES, Service, StreamSettings};
+use tonic::service::Routes;
+
+use crate::{
+    api::{transport::Auth, wire},
+    service::Service,
+};
+
+/// The API alone, which is all that a caller in the same process needs.
+pub fn routes(service: Service, auth: Auth) -> Routes {
+    Routes::new(gate::Gate::new(service, auth))
+}
+
+/// Adds both versions of reflection, for tools such as grpcurl.
+pub fn with_reflection(routes: Routes) -> Result<Routes, tonic_reflection::server::Error> {
+    let reflection = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(wire::DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+            .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
+    };
+    Ok(routes.add_service(reflection().build_v1()?).add_service(reflection().build_v1alpha()?))
+}

@@ -3,10 +3,7 @@
 use tonic::{Code, Status};
 use tonic_types::{ErrorDetails, FieldViolation, StatusExt};
 
-use crate::{
-    base::{Refusal, RefusalKind},
-    store,
-};
+use crate::base::{Refusal, RefusalKind};
 
 // A status travels in headers, which many clients and proxies cut off at 8 KiB. Its message is in there twice.
 const MAX_MESSAGE_BYTES: usize = 1000;
@@ -22,6 +19,7 @@ impl From<RefusalKind> for Code {
             RefusalKind::ResourceExhausted => Code::ResourceExhausted,
             RefusalKind::OutOfRange => Code::OutOfRange,
             RefusalKind::Unavailable => Code::Unavailable,
+            RefusalKind::Unauthenticated => Code::Unauthenticated,
             RefusalKind::Internal => Code::Internal,
         }
     }
@@ -44,12 +42,6 @@ impl From<Refusal> for Status {
             violations.push(FieldViolation::new(field, description));
         }
         Self::with_error_details(code, message, ErrorDetails::with_bad_request(violations))
-    }
-}
-
-impl From<store::Error> for Status {
-    fn from(error: store::Error) -> Self {
-        Refusal::from(error).into()
     }
 }
 

@@ -3,17 +3,14 @@
 use std::collections::HashMap;
 
 use http::{HeaderMap, header::AUTHORIZATION};
-use tonic::{
-    Status,
-    transport::server::{TcpConnectInfo, TlsConnectInfo},
-};
+use tonic::transport::server::{TcpConnectInfo, TlsConnectInfo};
 use x509_parser::{extensions::GeneralName, parse_x509_certificate};
 
 use super::{
     rotating::{Fault, File, Rotating},
     tls::CLIENT_AUTHORITY,
 };
-use crate::base::{Tenant, Variables, decode_text, sha256_hex};
+use crate::base::{Refusal, RefusalKind, Tenant, Variables, decode_text, sha256_hex};
 
 const TOKENS: &str = "HANDOFF_TOKENS_FILE";
 const TRUST_HEADER: &str = "HANDOFF_TRUST_TENANT_HEADER";
@@ -50,19 +47,21 @@ impl Auth {
         variables.first(&[TOKENS, CLIENT_AUTHORITY]).is_some()
     }
 
-    pub fn tenant(&self, headers: &HeaderMap, connection: &http::Extensions) -> Result<Tenant, Status> {
+    pub fn tenant(&self, headers: &HeaderMap, connection: &http::Extensions) -> Result<Tenant, Refusal> {
         if let (Some(tokens), Some(value)) = (&self.tokens, headers.get(AUTHORIZATION)) {
             let token = value.to_str().ok().and_then(|value| value.split_once(' '));
             let token =
                 token.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
             let tenant = token.and_then(|token| tokens.current().get(&sha256_hex(token.as_bytes())).cloned());
-            return tenant
-                .ok_or_else(|| Status::unauthenticated("the authorization is not `Bearer` and a known token"));
+            return tenant.ok_or_else(|| {
+                RefusalKind::Unauthenticated.because("the authorization is not `Bearer` and a known token")
+            });
         }
         if let Some(chain) = connection.get::<TlsConnectInfo<TcpConnectInfo>>().and_then(TlsConnectInfo::peer_certs) {
             let tenant = chain.first().and_then(|leaf| certified_tenant(leaf));
-            return tenant
-                .ok_or_else(|| Status::unauthenticated("the client certificate has no URI, common name or DNS name"));
+            return tenant.ok_or_else(|| {
+                RefusalKind::Unauthenticated.because("the client certificate has no URI, common name or DNS name")
+            });
         }
         let wanted = match (self.tokens.is_some(), self.certificates) {
             (true, true) => "`authorization: Bearer TOKEN` or a client certificate",
@@ -71,17 +70,18 @@ impl Auth {
             (false, false) if self.header => return named_tenant(headers),
             (false, false) => return Ok(Tenant::default()),
         };
-        Err(Status::unauthenticated(format!("this server needs {wanted}")))
+        Err(RefusalKind::Unauthenticated.because(format!("this server needs {wanted}")))
     }
 }
 
-fn named_tenant(headers: &HeaderMap) -> Result<Tenant, Status> {
+fn named_tenant(headers: &HeaderMap) -> Result<Tenant, Refusal> {
     let mut values = headers.get_all("x-tenant-id").iter();
     let Some(value) = values.next() else { return Ok(Tenant::default()) };
     // With two, one is the caller's own beside the proxy's.
     let tenant = value.to_str().ok().filter(|_| values.next().is_none()).and_then(tenant_named);
     tenant.ok_or_else(|| {
-        Status::unauthenticated(format!("x-tenant-id must be one value of 1 to {MAX_TENANT_BYTES} characters"))
+        RefusalKind::Unauthenticated
+            .because(format!("x-tenant-id must be one value of 1 to {MAX_TENANT_BYTES} characters"))
     })
 }
 

@@ -3,7 +3,12 @@
 use axum::{Router, extract::State, routing::get};
 use http::{StatusCode, header::CONTENT_TYPE};
 use tokio::{net::TcpListener, sync::watch};
-use tonic_health::{ServingStatus, server::HealthReporter};
+use tonic::service::Routes;
+use tonic_health::{
+    ServingStatus,
+    pb::health_server::HealthServer,
+    server::{HealthReporter, HealthService},
+};
 
 use crate::{
     api::wire::delegation_service_server::SERVICE_NAME,
@@ -17,8 +22,15 @@ pub struct Health {
 }
 
 impl Health {
-    pub fn new(reporter: HealthReporter) -> Self {
-        Self { reporter, serving: watch::Sender::new(false) }
+    pub async fn serving() -> Self {
+        let health = Self { reporter: HealthReporter::new(), serving: watch::Sender::new(false) };
+        health.set(true).await;
+        health
+    }
+
+    /// Adds gRPC's standard health service.
+    pub(super) fn add_to(&self, routes: Routes) -> Routes {
+        routes.add_service(HealthServer::new(HealthService::from_health_reporter(self.reporter.clone())))
     }
 
     pub async fn set(&self, serving: bool) {

@@ -1,6 +1,6 @@
-//! Binds the ports, serves the API, health and reflection, and drains.
+//! What all protocols share below their messages: ports, TLS, authentication and health.
 
-pub mod auth;
+mod auth;
 mod health;
 mod incoming;
 mod rotating;
@@ -12,35 +12,26 @@ use std::{
     time::Duration,
 };
 
-use tokio::{net::TcpListener, task::JoinSet, time::Instant};
+use tokio::{net::TcpListener, task::JoinSet};
 use tokio_rustls::rustls::ServerConfig;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tonic::{service::Routes, transport::Server};
 
-use crate::{
-    api::{
-        grpc::{Service, gate::Gate},
-        wire,
-    },
-    base::Variables,
-};
-
-use {auth::Auth, health::Health, rotating::Rotating};
+use crate::base::{Cores, Variables};
+pub use auth::Auth;
+pub use health::Health;
+use rotating::Rotating;
 
 const LISTEN: &str = "HANDOFF_LISTEN";
 const METRICS_LISTEN: &str = "HANDOFF_METRICS_LISTEN";
 /// Pings find the listeners whose machines have gone without a word.
 const PING_INTERVAL: Duration = Duration::from_secs(30);
 const MAX_STREAMS_A_CONNECTION: u32 = 50_000;
-/// How long clients have to read their last messages after a drain.
-const FAREWELL: Duration = Duration::from_secs(1);
 
 pub struct Settings {
     listen: SocketAddr,
     metrics: Option<SocketAddr>,
     tls: Option<Rotating<ServerConfig>>,
-    auth: Auth,
-    drain_time: Duration,
 }
 
 impl Settings {
@@ -52,13 +43,7 @@ impl Settings {
                           --trust-mesh if a mesh decides who may call";
             variables.reject(LISTEN, reason);
         }
-        Self {
-            listen,
-            metrics: address(variables, METRICS_LISTEN),
-            tls: tls::read(variables),
-            auth: Auth::read(variables),
-            drain_time: variables.duration("HANDOFF_DRAIN_TIMEOUT", Duration::from_secs(25)),
-        }
+        Self { listen, metrics: address(variables, METRICS_LISTEN), tls: tls::read(variables) }
     }
 }
 
@@ -71,28 +56,15 @@ fn address(variables: &Variables, name: &str) -> Option<SocketAddr> {
     address
 }
 
-/// The API alone, for a caller in the same process.
-pub fn routes(service: Service) -> Routes {
-    Routes::new(Gate::new(service, Auth::default()))
-}
-
-/// Serves until `shutdown`, and then drains.
-pub async fn serve(service: Service, settings: Settings, shutdown: impl Future<Output = ()>) -> Result<(), String> {
-    let (supervisor, cores) = (service.supervisor.clone(), service.cores.clone());
-    let (reporter, health_service) = tonic_health::server::health_reporter();
-    let health = Health::new(reporter);
-    health.set(true).await;
-    let reflection = || {
-        tonic_reflection::server::Builder::configure()
-            .register_encoded_file_descriptor_set(wire::DESCRIPTORS)
-            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
-            .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
-    };
-    let routes = Routes::new(Gate::new(service, settings.auth))
-        .add_service(health_service)
-        .add_service(reflection().build_v1().map_err(|error| error.to_string())?)
-        .add_service(reflection().build_v1alpha().map_err(|error| error.to_string())?);
-
+/// Serves `routes` and health on every core. After `stop` it takes no new connection, and returns once the last has closed.
+pub async fn serve(
+    routes: Routes,
+    settings: Settings,
+    cores: &Cores,
+    health: &Health,
+    stop: &CancellationToken,
+) -> Result<(), String> {
+    let routes = health.add_to(routes);
     let (listener, address) = bind(LISTEN, settings.listen)?;
     let mut _metrics_task = None;
     if let Some(wanted) = settings.metrics {
@@ -103,7 +75,6 @@ pub async fn serve(service: Service, settings: Settings, shutdown: impl Future<O
     tracing::info!(%address, tls = settings.tls.is_some(), "serving");
     let _ = writeln!(std::io::stdout(), "listening on {address}");
 
-    let drained = CancellationToken::new();
     let (mut inlets, mut servers) = (Vec::new(), JoinSet::new());
     for core in cores.each() {
         let (inlet, sockets) = incoming::queue();
@@ -111,34 +82,17 @@ pub async fn serve(service: Service, settings: Settings, shutdown: impl Future<O
             .http2_keepalive_interval(Some(PING_INTERVAL))
             .max_concurrent_streams(MAX_STREAMS_A_CONNECTION)
             .add_routes(routes.clone());
-        let drained = drained.clone().cancelled_owned();
+        let stopped = stop.clone().cancelled_owned();
         match settings.tls.clone() {
             Some(tls) => {
-                servers.spawn_on(server.serve_with_incoming_shutdown(incoming::secured(sockets, tls), drained), core)
+                servers.spawn_on(server.serve_with_incoming_shutdown(incoming::secured(sockets, tls), stopped), core)
             }
-            None => servers.spawn_on(server.serve_with_incoming_shutdown(sockets, drained), core),
+            None => servers.spawn_on(server.serve_with_incoming_shutdown(sockets, stopped), core),
         };
         inlets.push(inlet);
     }
-    let serving = async {
-        drained.run_until_cancelled(incoming::deal(listener, inlets)).await;
-        servers.join_all().await.into_iter().collect::<Result<(), _>>()
-    };
-    let draining = async {
-        tokio::select! {
-            () = shutdown => {}
-            () = health.follow(supervisor.store().health()) => {}
-        }
-        tracing::info!("draining");
-        health.set(false).await;
-        supervisor.drain(Instant::now() + settings.drain_time).await;
-        drained.cancel();
-        tokio::time::sleep(FAREWELL).await;
-    };
-    tokio::select! {
-        served = serving => served.map_err(|error| error.to_string()),
-        () = draining => Ok(()),
-    }
+    stop.run_until_cancelled(incoming::deal(listener, inlets)).await;
+    servers.join_all().await.into_iter().collect::<Result<(), _>>().map_err(|error| error.to_string())
 }
 
 fn bind(setting: &str, address: SocketAddr) -> Result<(TcpListener, SocketAddr), String> {

@@ -1,6 +1,4 @@
 //! Protobuf for tonic, with small buffers and a bound on what a message may grow into.
-//!
-//! Two bytes on the wire can decode to a node of hundreds, so a limit on bytes alone does not bound memory.
 
 use std::{marker::PhantomData, sync::LazyLock};
 
@@ -16,7 +14,8 @@ use tonic::{
 };
 use tonic_prost::{ProstCodec, ProstDecoder, ProstEncoder};
 
-const MAX_VALUES: usize = 250_000;
+use crate::service::MAX_REQUEST_VALUES;
+
 /// JSON that the server reads into a tree. Other JSON stays text.
 const PARSED_JSON: [&str; 2] = ["arguments_json", "parameters_json"];
 
@@ -58,12 +57,14 @@ impl<U: Name + Default> tonic::codec::Decoder for Decoder<U> {
         static API: LazyLock<DescriptorPool> =
             LazyLock::new(|| DescriptorPool::decode(super::DESCRIPTORS).expect("the build wrote them"));
         // A value takes at least a byte, so short messages need no count.
-        if buffer.remaining() > MAX_VALUES
+        if buffer.remaining() > MAX_REQUEST_VALUES
             && U::NAME.ends_with("Request")
-            && API.get_message_by_name(&U::full_name()).is_some_and(|kind| values(buffer.chunk(), &kind) > MAX_VALUES)
+            && API
+                .get_message_by_name(&U::full_name())
+                .is_some_and(|kind| values(buffer.chunk(), &kind) > MAX_REQUEST_VALUES)
         {
             return Err(Status::out_of_range(format!(
-                "the request has more than {MAX_VALUES} fields and JSON values, a limit that holds at any size"
+                "the request has more than {MAX_REQUEST_VALUES} fields and JSON values, a limit that holds at any size"
             )));
         }
         self.0.decode(buffer)
@@ -77,7 +78,7 @@ impl<U: Name + Default> tonic::codec::Decoder for Decoder<U> {
 /// Counts until the limit is passed, or up to any damage, which decoding reports. No message of the API contains itself.
 fn values(mut bytes: &[u8], message: &MessageDescriptor) -> usize {
     let mut count = 0;
-    while count <= MAX_VALUES
+    while count <= MAX_REQUEST_VALUES
         && !bytes.is_empty()
         && let Ok((number, wire_type)) = decode_key(&mut bytes)
     {

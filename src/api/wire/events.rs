@@ -7,6 +7,7 @@ use crate::{
     api::wire,
     base::{Artifact, Failure, FailureCode, RunState, Usage},
     engine::format::{Call, Ending, Entry, Fact},
+    service::RunRecord,
 };
 
 /// `None` for a step that listeners are not sent.
@@ -128,4 +129,17 @@ pub fn error(failure: &Failure) -> wire::Error {
         FailureCode::Internal => Code::Internal,
     };
     wire::Error { code: code.into(), message: failure.message.clone(), retryable: failure.retryable }
+}
+
+pub fn run(record: RunRecord) -> wire::Run {
+    wire::Run {
+        state: state(record.state).into(),
+        run_id: record.run_id,
+        message: record.message,
+        output: record.output,
+        error: record.failure.as_ref().map(error),
+        usage: Some(usage(&record.usage)),
+        start_time: Some(record.started.into()),
+        finish_time: record.finished.map(Into::into),
+    }
 }

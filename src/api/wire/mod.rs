@@ -3,6 +3,7 @@
 pub mod blueprints;
 mod codec;
 pub mod events;
+pub mod requests;
 pub mod resources;
 
 #[allow(clippy::all)]

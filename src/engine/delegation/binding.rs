@@ -9,7 +9,7 @@ use crate::{
     blueprint::{self, Blueprint, Compiled, Limits, LlmNode},
     engine::{
         agent::NodePreparer,
-        context::{SessionScope, Services},
+        context::{Services, SessionScope},
         format::{Binding, Snapshot, Team, llm_nodes},
     },
     resources::{

@@ -12,13 +12,14 @@ use crate::{
     base::{Refusal, RefusalKind, Variables, shorten},
     blueprint::Limits,
     engine::{
-        context::{SessionScope, Services},
+        context::{Services, SessionScope},
         format::{Snapshot, Team},
     },
     resources::catalog::{Collected, Query},
     store::{self, SessionKey},
 };
 use snapshots::Snapshots;
+pub use tools::ToolReply;
 
 pub const DEFAULT_MAX_RESOURCES: usize = 50;
 
@@ -40,7 +41,7 @@ impl Settings {
 
 pub struct Delegation {
     pub limits: Limits,
-    pub services: Arc<Services>,
+    services: Arc<Services>,
     snapshots: Snapshots,
     tools: guidance::Tools,
 }

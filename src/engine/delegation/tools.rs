@@ -15,7 +15,7 @@ use crate::{
     blueprint::{self, Blueprint},
     engine::{
         agent::Delegator,
-        context::{SessionScope, RunContext},
+        context::{RunContext, SessionScope},
         format::{AgentResult, AgentStatus, CallOutcome, Control, Team, llm_nodes},
     },
     model,
@@ -54,7 +54,12 @@ impl Delegation {
     }
 
     /// A model's mistake is a reply. A refusal is for what the model cannot correct.
-    pub async fn call_tool(&self, scope: &SessionScope, name: &str, arguments_json: &str) -> Result<ToolReply, Refusal> {
+    pub async fn call_tool(
+        &self,
+        scope: &SessionScope,
+        name: &str,
+        arguments_json: &str,
+    ) -> Result<ToolReply, Refusal> {
         let tools = self.tools.offer(true, &[]);
         let schema = tools.iter().find(|tool| tool.name == name).map(|tool| &tool.parameters);
         let reply = match model::decode_arguments(arguments_json, schema) {

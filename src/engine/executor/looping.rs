@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::node::{NodeInput, Container, NodeOutput};
+use super::node::{Container, NodeInput, NodeOutput};
 use crate::base::Failure;
 
 pub async fn run(

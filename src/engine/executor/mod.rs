@@ -1,6 +1,5 @@
 //! The executor. It takes a run from its request to its output, replaying whatever the journal already has.
 
-mod check;
 mod looping;
 mod node;
 mod notes;
@@ -9,19 +8,19 @@ mod schedule;
 mod sequential;
 mod workflow;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use futures::FutureExt;
 use parking_lot::Mutex;
 
-use crate::engine::format::{EXECUTOR_VERSION, Request, budget};
+use crate::engine::format::{EXECUTOR_VERSION, Request};
 use crate::{
     base::{Failure, FailureCode, Problem, Refusal, ToolSpec, Variables},
     blueprint::NodeKind,
     engine::{
-        agent::{self, LlmInput, Delegator, PreparedNode, LlmOutput, NodePreparer, OutputSchema},
-        context::{Activity, SessionScope, Services, RunContext},
-        format::{Binding, Fact, Execution, Team},
+        agent::{self, Delegator, LlmInput, LlmOutput, NodePreparer, OutputSchema, PreparedNode},
+        context::{Activity, RunContext, Services, SessionScope},
+        format::{Binding, Execution, Fact, Team},
         journal::Journal,
     },
     model::Choice,
@@ -31,8 +30,6 @@ use crate::{
 use node::{NodeInput, PreparedTeam, run_recorded};
 
 pub struct Settings {
-    max_model_calls: u32,
-    timeout: Duration,
     max_history_bytes: usize,
     require_approval: Vec<String>,
 }
@@ -40,8 +37,6 @@ pub struct Settings {
 impl Settings {
     pub fn read(variables: &Variables) -> Self {
         Self {
-            max_model_calls: variables.count(budget::MAX_CALLS_SETTING, 100) as u32,
-            timeout: variables.duration(budget::TIMEOUT_SETTING, Duration::from_secs(30 * 60)),
             max_history_bytes: variables.bytes("HANDOFF_MAX_HISTORY_BYTES", 64 << 10) as usize,
             require_approval: variables.list("HANDOFF_REQUIRE_APPROVAL"),
         }
@@ -49,9 +44,9 @@ impl Settings {
 }
 
 pub struct Executor {
-    pub settings: Settings,
-    pub services: Arc<Services>,
-    pub delegator: Arc<dyn Delegator>,
+    settings: Settings,
+    services: Arc<Services>,
+    delegator: Arc<dyn Delegator>,
 }
 
 /// Who goes first.
@@ -75,6 +70,10 @@ impl From<Failure> for Stop {
 }
 
 impl Executor {
+    pub fn new(settings: Settings, services: Arc<Services>, delegator: Arc<dyn Delegator>) -> Self {
+        Self { settings, services, delegator }
+    }
+
     /// Dropping the future stops every model call and tool.
     pub async fn execute(
         &self,
@@ -91,7 +90,8 @@ impl Executor {
         let schema = request.output_schema.as_deref().map(OutputSchema::parse).transpose();
         let schema =
             schema.map_err(|wrong| FailureCode::InvalidOutput.because(format!("the output schema {wrong}")))?;
-        let (context, target) = self.load_context(head, request, journal, activity).boxed().await.map_err(Stop::Store)?;
+        let (context, target) =
+            self.load_context(head, request, journal, activity).boxed().await.map_err(Stop::Store)?;
         let output = match target {
             Target::Team(team) => run_team(&context, &team, schema.as_ref()).await?,
             Target::Coordinator(instruction, tools) => {
@@ -125,9 +125,11 @@ impl Executor {
         let target = async {
             match request.team {
                 Some(team) => Ok(Target::Team(team)),
-                None => {
-                    self.delegator.guidance(&scope).await.map(|(instruction, tools)| Target::Coordinator(instruction, tools))
-                }
+                None => self
+                    .delegator
+                    .guidance(&scope)
+                    .await
+                    .map(|(instruction, tools)| Target::Coordinator(instruction, tools)),
             }
         };
         // With all reading done before the first event, that event shares the first node's commit.
@@ -167,7 +169,8 @@ impl Executor {
         tools: Vec<Arc<ToolSpec>>,
         schema: Option<&OutputSchema>,
     ) -> Result<LlmOutput, Stop> {
-        let execution = Arc::new(Execution { agent: String::new(), node: "coordinator".to_owned(), path: "0".to_owned() });
+        let execution =
+            Arc::new(Execution { agent: String::new(), node: "coordinator".to_owned(), path: "0".to_owned() });
         let prepared = on_main_model(context, instruction)?;
         let delegator = Some((self.delegator.as_ref(), tools.as_slice()));
         Ok(run_alone(context, LlmInput { schema, delegator, ..LlmInput::new(&execution, &prepared) }).await?)

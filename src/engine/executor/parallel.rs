@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use futures::{StreamExt, stream};
 
 use super::{
-    node::{NodeInput, Container, NodeOutput, halts_run},
+    node::{Container, NodeInput, NodeOutput, halts_run},
     notes::labelled,
 };
 use crate::{base::Failure, blueprint::OnFailure};

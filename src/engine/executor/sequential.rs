@@ -1,6 +1,6 @@
 //! Children in order. The last one gives the output and the route.
 
-use super::node::{NodeInput, Container, NodeOutput};
+use super::node::{Container, NodeInput, NodeOutput};
 use crate::base::Failure;
 
 pub async fn run(container: &Container<'_>, children: &[usize], mut input: NodeInput) -> Result<NodeOutput, Failure> {

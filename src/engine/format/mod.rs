@@ -12,7 +12,7 @@ mod team;
 pub use budget::Budget;
 pub use collection::{AgentResult, AgentStatus, Created, Snapshot};
 pub use command::{Interest, RunCommand};
-pub use fact::{Answer, Call, CallOutcome, Conclusion, Ending, Entry, Fact, Execution, Question, Control};
+pub use fact::{Answer, Call, CallOutcome, Conclusion, Control, Ending, Entry, Execution, Fact, Question};
 pub use request::{EXECUTOR_VERSION, Request};
 pub use row::Pages;
 pub use team::{Binding, Team, llm_nodes};

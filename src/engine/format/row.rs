@@ -5,7 +5,7 @@ use std::{borrow::Cow, collections::HashMap, sync::Arc, time::Duration};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, Fact, Execution};
+use super::{Entry, Execution, Fact};
 use crate::store::{self, Cursor, RunKey, Store};
 
 const VERSION: u32 = 1;

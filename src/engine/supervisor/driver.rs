@@ -15,7 +15,7 @@ use crate::{
         executor::Stop,
         format::{Conclusion, Fact, Request},
     },
-    store::{self, Fence, Outcome, AfterCommit},
+    store::{self, AfterCommit, Fence, Outcome},
 };
 
 /// A run that is to fail at once has the failure in place of its request.

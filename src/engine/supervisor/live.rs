@@ -14,7 +14,7 @@ use crate::{
     engine::{
         context::Activity,
         format::{Interest, RunCommand},
-        journal::{Recovered, Journal},
+        journal::{Journal, Recovered},
     },
     store::RunHead,
 };

@@ -23,12 +23,12 @@ use crate::{
     base::{Refusal, RefusalKind, RunState, Tenant, Variables, telemetry::METRICS},
     engine::{
         executor::Executor,
-        format::{RunCommand, Request},
+        format::{Request, RunCommand},
         journal::Recovered,
     },
     store::{self, Begun, Holder, NewFile, NewRun, RunHead, RunKey, SessionKey, SessionRef, Store},
 };
-pub use listener::{Batch, Events, Following, Input, Listener, channel};
+pub use listener::{Batch, EventReceiver, EventSender, Following, Input, Listener, channel};
 pub use live::LiveRun;
 pub use quota::Permit;
 use quota::Quota;
@@ -55,7 +55,8 @@ impl Settings {
 }
 
 pub struct Supervisor {
-    pub executor: Executor,
+    executor: Executor,
+    store: Store,
     settings: Settings,
     live: Mutex<HashMap<RunKey, Arc<LiveRun>>>,
     /// Held from a run becoming this process's in the store until it is in `live`.
@@ -84,9 +85,10 @@ pub struct Start {
 }
 
 impl Supervisor {
-    pub fn new(settings: Settings, executor: Executor) -> Arc<Self> {
+    pub fn new(settings: Settings, executor: Executor, store: Store) -> Arc<Self> {
         let supervisor = Arc::new(Self {
             executor,
+            store,
             runs: Quota::new("live runs", &settings, 1, Some(&METRICS.live_runs)),
             streams: Quota::new("open streams", &settings, 4, Some(&METRICS.open_streams)),
             calls: Quota::new("calls under way", &settings, 4, None),
@@ -103,8 +105,8 @@ impl Supervisor {
         supervisor
     }
 
-    pub fn store(&self) -> &Store {
-        &self.executor.services.store
+    fn store(&self) -> &Store {
+        &self.store
     }
 
     /// For as long as a handler runs. It has a quota of its own, so that a tenant at its limit can still cancel.

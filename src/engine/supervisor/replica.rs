@@ -53,7 +53,9 @@ impl Supervisor {
             match self.live(run) {
                 Some(live) => drop(live.tell(command, true)),
                 None => {
-                    self.store().commit(store::Fence { run, epoch: head.epoch }, None, store::AfterCommit::Release).await?
+                    self.store()
+                        .commit(store::Fence { run, epoch: head.epoch }, None, store::AfterCommit::Release)
+                        .await?
                 }
             }
         }

@@ -16,10 +16,9 @@ use crate::resources::{
 };
 use crate::{
     base::{Variables, shorten},
-    model::KeyLookup,
     resources::{
         skills::{self, Library},
-        volcengine::cloud::{self, AccountKey, Cloud},
+        volcengine::cloud::Cloud,
     },
     sandbox::Sandbox,
     store::Store,
@@ -46,8 +45,7 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn read(variables: &Variables) -> Self {
-        let cloud = Cloud::new(cloud::Settings::read(variables));
+    pub fn read(variables: &Variables, cloud: Cloud) -> Self {
         Self {
             cloud_knowledge: volcengine::knowledge::Settings::read(variables, cloud.settings().provider),
             builtin: builtin::Settings::read(variables, &cloud),
@@ -82,7 +80,6 @@ pub struct Query {
 pub struct Catalog(Arc<Inner>);
 
 struct Inner {
-    cloud: Cloud,
     sources: Vec<Arc<dyn ResourceSource>>,
     knowledge_factory: Option<Arc<dyn KnowledgeFactory>>,
     source_timeout: Duration,
@@ -106,7 +103,6 @@ impl Catalog {
         sources.push(Arc::new(mcp::source::Mcp::new(settings.mcp)));
         sources.extend(extensions.sources);
         Self(Arc::new(Inner {
-            cloud,
             sources,
             knowledge_factory: extensions.knowledge_factory,
             source_timeout: settings.source_timeout,
@@ -144,11 +140,6 @@ impl Catalog {
         }))
     }
 
-    /// Finds the account's Ark key, if there are credentials to ask with.
-    pub fn key_lookup(&self) -> Option<Arc<dyn KeyLookup>> {
-        self.0.cloud.has_credentials().then(|| Arc::new(self.0.cloud.clone()) as _)
-    }
-
     /// Stops what the sources started.
     pub async fn close(&self) {
         join_all(self.0.sources.iter().map(|source| source.close())).await;
@@ -166,13 +157,6 @@ impl Catalog {
             skill_source_ids: trimmed(skill_source_ids).map(str::to_owned).collect(),
             deadline: Instant::now() + self.0.source_timeout,
         }
-    }
-}
-
-#[async_trait::async_trait]
-impl KeyLookup for Cloud {
-    async fn key(&self) -> Result<secrecy::SecretString, String> {
-        Ok(self.account_key(AccountKey::Ark).await?)
     }
 }
 

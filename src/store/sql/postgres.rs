@@ -16,7 +16,7 @@ use tokio::{
     time::{Instant, timeout, timeout_at},
 };
 
-use super::{Access, WorkResult, Param, Row, Sql, Work, closed, hints::Hints, too_slow, value::Value};
+use super::{Access, Param, Row, Sql, Work, WorkResult, closed, hints::Hints, too_slow, value::Value};
 use crate::store::{Error, Result, settings::Limits};
 
 /// A firewall may have forgotten a connection that was idle for longer.

@@ -33,19 +33,20 @@ struct Cursor {
     give_back: oneshot::Sender<u64>,
 }
 
-pub struct Events(mpsc::Sender<Item>);
+#[derive(Clone)]
+pub struct EventSender(mpsc::Sender<Item>);
 
-pub struct Receiver {
+pub struct EventReceiver {
     items: mpsc::Receiver<Item>,
     cursor: Option<Cursor>,
 }
 
-pub fn channel() -> (Events, Receiver) {
+pub fn channel() -> (EventSender, EventReceiver) {
     let (sender, items) = mpsc::channel(1);
-    (Events(sender), Receiver { items, cursor: None })
+    (EventSender(sender), EventReceiver { items, cursor: None })
 }
 
-impl Events {
+impl EventSender {
     /// A caller who has gone is noticed through `closed`.
     pub async fn send(&self, batch: Result<Batch, Refusal>) {
         let _ = self.0.send(Item::Batch(batch)).await;
@@ -63,7 +64,7 @@ impl Events {
     }
 }
 
-impl Receiver {
+impl EventReceiver {
     /// `None` at the end. Dropping the future loses nothing.
     pub async fn next(&mut self) -> Option<Result<Batch, Refusal>> {
         loop {

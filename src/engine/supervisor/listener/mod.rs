@@ -22,12 +22,12 @@ use super::{
 use crate::{
     base::{Refusal, shorten},
     engine::{
-        format::{Answer, Interest, RunCommand, Pages, Question},
+        format::{Answer, Interest, Pages, Question, RunCommand},
         journal::OpenWork,
     },
     store::RunHead,
 };
-pub use channel::{Batch, Events, channel};
+pub use channel::{Batch, EventReceiver, EventSender, channel};
 use reader::Reader;
 
 /// What a caller sends after its first message.
@@ -90,7 +90,7 @@ impl Following<'_> {
         live: Option<Arc<LiveRun>>,
         after: u64,
         inputs: impl Stream<Item = Result<Input, Refusal>> + Unpin,
-        events: &Events,
+        events: &EventSender,
     ) -> Result<(), Refusal> {
         let mut reader = Reader::new(self, events, after);
         let result = tokio::select! {

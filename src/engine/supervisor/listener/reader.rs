@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use super::{Batch, Events, Following, StoredOpenWork, channel::are_deltas};
+use super::{Batch, EventSender, Following, StoredOpenWork, channel::are_deltas};
 use crate::{
     base::{Refusal, RunState},
     engine::{
@@ -15,7 +15,7 @@ use crate::{
 
 pub struct Reader<'a> {
     following: &'a Following<'a>,
-    events: &'a Events,
+    events: &'a EventSender,
     after: u64,
     pages: Pages,
     /// It ends a stream, so it is held back until it is known that nothing follows.
@@ -28,7 +28,7 @@ pub struct Reader<'a> {
 impl<'a> Reader<'a> {
     const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
-    pub fn new(following: &'a Following<'a>, events: &'a Events, after: u64) -> Self {
+    pub fn new(following: &'a Following<'a>, events: &'a EventSender, after: u64) -> Self {
         let pages = Pages::new(following.head.key);
         Self { following, events, after, pages, suspension: None, joined_at: 0, open: Vec::new() }
     }
@@ -129,7 +129,8 @@ impl<'a> Reader<'a> {
                 if head.state == RunState::Running && self.suspension.is_none() {
                     // Its holder died, so no event says that it has stopped.
                     let fact = Fact::RunSuspended { call_ids: Vec::new() };
-                    self.suspension = Some(Arc::new(Entry { sequence: 0, time: journal::now(), execution: None, fact }));
+                    self.suspension =
+                        Some(Arc::new(Entry { sequence: 0, time: journal::now(), execution: None, fact }));
                 }
                 listener.state.lock().remote = false;
                 return Ok(None);

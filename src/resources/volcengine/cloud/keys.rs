@@ -6,6 +6,7 @@ use secrecy::SecretString;
 use serde_json::{Value, json};
 
 use super::{Api, Cloud, Error, Retry, Scope, Style, text_at};
+use crate::model::KeyLookup;
 
 /// Short enough that a replaced key is picked up without a restart.
 pub(super) const KEPT_FOR: Duration = Duration::from_secs(600);
@@ -60,5 +61,12 @@ impl Cloud {
     fn key_api(&self, service: &str, region: &str, version: &str) -> Api {
         let api = Api::new(self.settings().key_lookup.clone(), Scope::new(Style::Action, service, region), version);
         Api { retry: Retry::Interrupted(2), ..api }
+    }
+}
+
+#[async_trait::async_trait]
+impl KeyLookup for Cloud {
+    async fn key(&self) -> Result<SecretString, String> {
+        Ok(self.account_key(AccountKey::Ark).await?)
     }
 }

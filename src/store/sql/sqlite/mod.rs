@@ -12,7 +12,7 @@ use tokio::{
     time::{Instant, timeout, timeout_at},
 };
 
-use super::{Access, WorkResult, Work, closed, too_slow};
+use super::{Access, Work, WorkResult, closed, too_slow};
 use crate::store::{Error, Result};
 pub use connection::Connection;
 pub use presence::Presence;

@@ -8,7 +8,7 @@ use tokio::{sync::mpsc, time::Instant};
 use super::{Connection, Job, Request};
 use crate::store::{
     Error, Result,
-    sql::{Access, WorkResult, Row, Sql, Work, too_slow},
+    sql::{Access, Row, Sql, Work, WorkResult, too_slow},
 };
 
 const MAX_BATCH: usize = 512;

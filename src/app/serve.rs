@@ -1,0 +1,81 @@
+//! The life of a server: start, serve, and drain.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::{App, Extensions, Settings};
+use crate::{
+    api::{
+        grpc,
+        transport::{self, Auth, Health},
+    },
+    base::{
+        Cores, Variables,
+        telemetry::{self, Telemetry},
+    },
+};
+
+/// How long clients have to read their last messages after a drain.
+const FAREWELL: Duration = Duration::from_secs(1);
+
+/// Serves until SIGTERM or Ctrl-C, then drains. It sets up logging, and prints `listening on ADDRESS` once ready.
+/// An error has one line for each problem.
+pub async fn serve(variables: Variables, extensions: Extensions) -> Result<(), String> {
+    let ports = transport::Settings::read(&variables);
+    let auth = Auth::read(&variables);
+    let drain_time = variables.duration("HANDOFF_DRAIN_TIMEOUT", Duration::from_secs(25));
+    let telemetry = telemetry::Settings::read(&variables);
+    let settings = Settings::read(variables)?;
+
+    let telemetry = Telemetry::start(telemetry)?;
+    let shutdown = shutdown_signal().map_err(|error| format!("cannot listen for signals: {error}"))?;
+    allow_all_descriptors();
+    let (cores, _threads) = Cores::start().map_err(|error| format!("cannot start threads: {error}"))?;
+    let app = App::assemble(settings, extensions, cores.clone()).await?;
+    let routes = grpc::with_reflection(grpc::routes(app.service.clone(), auth)).map_err(|error| error.to_string())?;
+    app.services.sandbox.probe_in_background();
+    app.supervisor.adopt_orphans();
+
+    let health = Health::serving().await;
+    let drained = CancellationToken::new();
+    let draining = async {
+        tokio::select! {
+            () = shutdown => {}
+            () = health.follow(app.services.store.health()) => {}
+        }
+        tracing::info!("draining");
+        health.set(false).await;
+        app.supervisor.drain(Instant::now() + drain_time).await;
+        drained.cancel();
+        tokio::time::sleep(FAREWELL).await;
+    };
+    let served = tokio::select! {
+        biased;
+        served = transport::serve(routes, ports, &cores, &health, &drained) => served,
+        () = draining => Ok(()),
+    };
+    app.close().await;
+    telemetry.close().await;
+    served
+}
+
+/// Each live run has a connection to its model, and the usual soft limit is 1,024.
+fn allow_all_descriptors() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+}
+
+/// The handlers are in place once this returns, so a signal right after the ready line is not missed.
+fn shutdown_signal() -> std::io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}

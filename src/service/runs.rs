@@ -1,0 +1,138 @@
+//! Starting, resuming, following and cancelling runs.
+
+use std::sync::Arc;
+
+use futures::{Stream, StreamExt};
+use serde::de::IgnoredAny;
+use tracing::Instrument;
+
+use super::{Caller, EventReceiver, EventSender, Service, StartRun, Target, ids, request::CheckedStart};
+pub use crate::engine::supervisor::Input;
+use crate::{
+    base::{Refusal, RunState, shorten},
+    engine::{
+        format::Answer,
+        supervisor::{self, Following, Listener, LiveRun},
+    },
+    store::{Durable, RunHead},
+};
+
+const MAX_REASON_CHARS: usize = 4000;
+
+pub struct ResumeRun {
+    pub session_id: String,
+    /// Empty: the session's latest.
+    pub run_id: String,
+    pub after_sequence: u64,
+    pub watch_only: bool,
+}
+
+/// A run that a caller has started or resumed, and may now follow.
+pub struct JoinedRun {
+    listener: Listener,
+    head: RunHead,
+    /// Set if this very call started it.
+    live: Option<Arc<LiveRun>>,
+    after_sequence: u64,
+}
+
+impl Service {
+    /// Admits a stream of events, and runs `serve` to fill it. That is a task of its own, so that a caller who hangs up
+    /// or stops reading cannot leave a start half done. Its refusal is the stream's last item.
+    pub fn open_stream<F>(
+        &self,
+        caller: &Caller,
+        serve: impl FnOnce(EventSender) -> F,
+    ) -> Result<EventReceiver, Refusal>
+    where
+        F: Future<Output = Result<(), Refusal>> + Send + 'static,
+    {
+        let permit = self.supervisor.admit_stream(&caller.tenant)?;
+        let (sender, receiver) = supervisor::channel();
+        // Boxed, since an async block would hold both the future that it captured and the one that it awaits.
+        let serving = Box::pin(serve(sender.clone()));
+        let task = async move {
+            if let Err(refusal) = serving.await {
+                sender.send(Err(refusal)).await;
+            }
+            drop(permit);
+        };
+        self.cores.for_run().spawn(task.in_current_span());
+        Ok(receiver)
+    }
+
+    /// Starts a run, or joins the one that an equal request with the same ids started.
+    pub async fn start(&self, caller: &Caller, request: StartRun) -> Result<JoinedRun, Refusal> {
+        let CheckedStart { may_be_retry, target, task, mut start } = self.check_start(caller, request)?;
+        let listener = Listener::new(false);
+        let permit = self.supervisor.admit_run(&start.tenant);
+        // Starting would find a retried run too, but only after asking for a permit and binding a team.
+        if may_be_retry
+            && (permit.is_err() || !matches!(target, Target::Coordinator))
+            && let Some(head) = self.supervisor.known(&start).await?
+        {
+            return Ok(JoinedRun { listener, head, live: None, after_sequence: 0 });
+        }
+        let permit = permit?;
+        let open = || self.open_session(caller, &start.session_id, Durable::WithJournal);
+        let bound = match target {
+            Target::Coordinator => None,
+            Target::Agent(name) => {
+                let session = open().await?.session;
+                Some((session, self.delegation.agent(session, &name).await?))
+            }
+            Target::Blueprint(blueprint) => {
+                let scope = open().await?;
+                Some((scope.session, self.delegation.saved_team(&scope, &blueprint, &start.request.main_models).await?))
+            }
+        };
+        if let Some((session, mut team)) = bound {
+            team.blueprint.task = task.unwrap_or(team.blueprint.task);
+            start.session = Some(session);
+            start.request.team = Some(Arc::new(team));
+        }
+        let (head, live) = self.supervisor.start(start, &listener, permit).await?;
+        Ok(JoinedRun { listener, head, live, after_sequence: 0 })
+    }
+
+    pub async fn resume(&self, caller: &Caller, request: ResumeRun) -> Result<JoinedRun, Refusal> {
+        let ResumeRun { session_id, run_id, after_sequence, watch_only } = request;
+        let session = self.existing_session(caller, &session_id).await?;
+        let head = self.supervisor.resumable(session, ids::optional("run_id", &run_id)?, after_sequence).await?;
+        Ok(JoinedRun { listener: Listener::new(watch_only), head, live: None, after_sequence })
+    }
+
+    /// Sends the run's events until it stops or the caller goes, and passes the caller's inputs on to it.
+    pub async fn follow(
+        &self,
+        run: JoinedRun,
+        inputs: impl Stream<Item = Result<Input, Refusal>> + Unpin,
+        events: &EventSender,
+    ) -> Result<(), Refusal> {
+        let JoinedRun { listener, head, live, after_sequence } = run;
+        let following = Following { supervisor: &self.supervisor, listener: &listener, head: &head };
+        following.follow(live, after_sequence, inputs.map(|input| check_input(input?)), events).await
+    }
+
+    /// Gives the run's final state, once it has one. An empty `run_id` is the session's latest run.
+    pub async fn cancel(&self, caller: &Caller, session_id: &str, run_id: &str) -> Result<RunState, Refusal> {
+        let session = self.existing_session(caller, session_id).await?;
+        let head = self.supervisor.find_run(session, ids::optional("run_id", run_id)?).await?;
+        self.supervisor.cancel(head.key).await
+    }
+}
+
+fn check_input(mut input: Input) -> Result<Input, Refusal> {
+    match &mut input {
+        Input::Answer { answer: Answer::Result { json, .. }, .. } => {
+            if let Err(error) = serde_json::from_str::<IgnoredAny>(json) {
+                let message =
+                    format!("is not JSON ({error}); text needs quotes. The call is still open: resume to answer it");
+                return Err(Refusal::invalid("tool_result.result_json", message));
+            }
+        }
+        Input::Answer { answer: Answer::Decision { reason, .. }, .. } => *reason = shorten(reason, MAX_REASON_CHARS),
+        Input::Cancel => {}
+    }
+    Ok(input)
+}
