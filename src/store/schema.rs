@@ -6,7 +6,8 @@ use super::{
 };
 
 struct Migration {
-    script: &'static str,
+    /// One for each subject.
+    scripts: &'static [&'static str],
     /// The lowest format that a release must know to open the store afterwards. It stays as it was if the script only
     /// adds what older releases can ignore.
     oldest_format: i64,
@@ -15,8 +16,10 @@ struct Migration {
 }
 
 /// Format N is the result of the first N. A released script never changes.
-const MIGRATIONS: &[Migration] =
-    &[Migration { script: include_str!("migrations/1.sql"), oldest_format: 1, oldest_release: "0.1.0" }];
+const MIGRATIONS: &[Migration] = &[
+    Migration { scripts: &[include_str!("migrations/1.sql")], oldest_format: 1, oldest_release: "0.1.0" },
+    Migration { scripts: &[], oldest_format: 2, oldest_release: "0.2.0" },
+];
 
 /// Each placeholder of a script, with what it means in SQLite and in PostgreSQL.
 const PLACEHOLDERS: &[(&str, &str, &str)] = &[
@@ -72,7 +75,7 @@ pub async fn migrate(sql: Sql) -> Result<()> {
     }
     let format = inspect(&sql).await?;
     for (index, migration) in MIGRATIONS.iter().enumerate().skip(format) {
-        let script = PLACEHOLDERS.iter().fold(migration.script.to_owned(), |script, (name, sqlite, postgres)| {
+        let script = PLACEHOLDERS.iter().fold(migration.scripts.concat(), |script, (name, sqlite, postgres)| {
             script.replace(name, if sql.dialect() == Dialect::Sqlite { sqlite } else { postgres })
         });
         sql.script(script + "DELETE FROM handoff_format;").await?;

@@ -9,7 +9,10 @@ use parking_lot::Mutex;
 
 use crate::{
     base::{Tenant, ToolSpec},
-    engine::{format::Budget, journal::Journal},
+    engine::{
+        format::{Budget, Rules},
+        journal::Journal,
+    },
     model::{Message, Models},
     resources::catalog::Catalog,
     sandbox::Sandbox,
@@ -46,6 +49,7 @@ pub struct RunContext {
     pub run_id: Arc<str>,
     pub journal: Arc<Journal>,
     pub activity: Arc<Activity>,
+    pub rules: Rules,
     pub budget: Budget,
     pub main_models: Vec<String>,
     pub conversation: Vec<Message>,

@@ -82,7 +82,7 @@ impl Executor {
         journal: Arc<Journal>,
         activity: Arc<Activity>,
     ) -> Result<Arc<str>, Stop> {
-        if request.executor != EXECUTOR_VERSION {
+        if request.executor > EXECUTOR_VERSION {
             let reason =
                 format!("the run needs executor {}, and this release has {EXECUTOR_VERSION}", request.executor);
             return Err(FailureCode::ResourceUnavailable.because(reason).into());
@@ -119,6 +119,7 @@ impl Executor {
         activity: Arc<Activity>,
     ) -> store::Result<(RunContext, Target)> {
         let max_bytes = self.settings.max_history_bytes;
+        let rules = request.rules();
         let work = activity.continue_work();
         let (tenant, session_id) = (head.tenant.clone(), head.session_id.as_str().into());
         let scope = SessionScope { tenant, session_id, session: head.session, durable: Durable::WithJournal };
@@ -147,6 +148,7 @@ impl Executor {
             run_id: head.run_id.as_str().into(),
             journal,
             activity,
+            rules,
             budget: request.budget,
             main_models: request.main_models,
             conversation: agent::conversation(request.history.unwrap_or(contents.conversation), max_bytes),

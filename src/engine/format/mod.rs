@@ -13,6 +13,6 @@ pub use budget::Budget;
 pub use collection::{AgentResult, AgentStatus, Created, Snapshot};
 pub use command::{Interest, RunCommand};
 pub use fact::{Answer, Call, CallOutcome, Conclusion, Control, Ending, Entry, Execution, Fact, Question};
-pub use request::{EXECUTOR_VERSION, Request};
+pub use request::{EXECUTOR_VERSION, Request, Rules};
 pub use row::Pages;
 pub use team::{Binding, Team, llm_nodes};

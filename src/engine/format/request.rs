@@ -8,7 +8,16 @@ use super::{Budget, Team};
 use crate::base::{ToolSpec, Utterance};
 
 /// Raised when the same journal would no longer replay the same way.
-pub const EXECUTOR_VERSION: u32 = 1;
+pub const EXECUTOR_VERSION: u32 = 2;
+
+/// How the executor decides what follows a reply. A resume takes those decisions again on the stored replies, so a run
+/// keeps the rules that it began with. What models are sent is not part of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rules {
+    /// Those of executor 1.
+    First,
+    Current,
+}
 
 #[derive(Serialize, Deserialize)]
 pub struct Request {
@@ -22,4 +31,10 @@ pub struct Request {
     pub require_approval: Vec<String>,
     pub output_schema: Option<String>,
     pub budget: Budget,
+}
+
+impl Request {
+    pub fn rules(&self) -> Rules {
+        if self.executor <= 1 { Rules::First } else { Rules::Current }
+    }
 }
