@@ -1,11 +1,12 @@
 //! Runs outlive their connections and their servers.
 
 mod crashes;
-mod format;
+mod database;
 mod ledger;
 mod listeners;
 mod random_team;
 mod recovery;
+mod released;
 mod replicas;
 mod rider;
 mod storage;
