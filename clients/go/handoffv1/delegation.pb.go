@@ -623,6 +623,8 @@ type RunHandoffResponse struct {
 	//	*RunHandoffResponse_Heartbeat
 	//	*RunHandoffResponse_RunSuspended
 	//	*RunHandoffResponse_RunFinished
+	//	*RunHandoffResponse_Warning
+	//	*RunHandoffResponse_Compacted
 	Event isRunHandoffResponse_Event `protobuf_oneof:"event"`
 	// Set on a client tool_call or an approval_request that no longer awaited an answer when this stream joined the
 	// run. Show it, but do not act on it again.
@@ -829,6 +831,24 @@ func (x *RunHandoffResponse) GetRunFinished() *RunFinished {
 	return nil
 }
 
+func (x *RunHandoffResponse) GetWarning() *Warning {
+	if x != nil {
+		if x, ok := x.Event.(*RunHandoffResponse_Warning); ok {
+			return x.Warning
+		}
+	}
+	return nil
+}
+
+func (x *RunHandoffResponse) GetCompacted() *Compacted {
+	if x != nil {
+		if x, ok := x.Event.(*RunHandoffResponse_Compacted); ok {
+			return x.Compacted
+		}
+	}
+	return nil
+}
+
 func (x *RunHandoffResponse) GetAnswered() bool {
 	if x != nil {
 		return x.Answered
@@ -910,6 +930,16 @@ type RunHandoffResponse_RunFinished struct {
 	RunFinished *RunFinished `protobuf:"bytes,19,opt,name=run_finished,json=runFinished,proto3,oneof"`
 }
 
+type RunHandoffResponse_Warning struct {
+	// Something may not have gone as meant.
+	Warning *Warning `protobuf:"bytes,21,opt,name=warning,proto3,oneof"`
+}
+
+type RunHandoffResponse_Compacted struct {
+	// A node's prompt was made shorter.
+	Compacted *Compacted `protobuf:"bytes,22,opt,name=compacted,proto3,oneof"`
+}
+
 func (*RunHandoffResponse_RunStarted) isRunHandoffResponse_Event() {}
 
 func (*RunHandoffResponse_Handoff) isRunHandoffResponse_Event() {}
@@ -937,6 +967,10 @@ func (*RunHandoffResponse_Heartbeat) isRunHandoffResponse_Event() {}
 func (*RunHandoffResponse_RunSuspended) isRunHandoffResponse_Event() {}
 
 func (*RunHandoffResponse_RunFinished) isRunHandoffResponse_Event() {}
+
+func (*RunHandoffResponse_Warning) isRunHandoffResponse_Event() {}
+
+func (*RunHandoffResponse_Compacted) isRunHandoffResponse_Event() {}
 
 // The request of ListTools.
 type ListToolsRequest struct {
@@ -1762,7 +1796,7 @@ const file_handoff_v1_delegation_proto_rawDesc = "" +
 	"toolResult\x122\n" +
 	"\bapproval\x18\x04 \x01(\v2\x14.handoff.v1.ApprovalH\x00R\bapproval\x12,\n" +
 	"\x06cancel\x18\x05 \x01(\v2\x12.handoff.v1.CancelH\x00R\x06cancelB\t\n" +
-	"\arequest\"\xa1\b\n" +
+	"\arequest\"\x89\t\n" +
 	"\x12RunHandoffResponse\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x14\n" +
@@ -1786,7 +1820,9 @@ const file_handoff_v1_delegation_proto_rawDesc = "" +
 	"\rnode_finished\x18\x10 \x01(\v2\x18.handoff.v1.NodeFinishedH\x00R\fnodeFinished\x125\n" +
 	"\theartbeat\x18\x11 \x01(\v2\x15.handoff.v1.HeartbeatH\x00R\theartbeat\x12?\n" +
 	"\rrun_suspended\x18\x12 \x01(\v2\x18.handoff.v1.RunSuspendedH\x00R\frunSuspended\x12<\n" +
-	"\frun_finished\x18\x13 \x01(\v2\x17.handoff.v1.RunFinishedH\x00R\vrunFinished\x12\x1a\n" +
+	"\frun_finished\x18\x13 \x01(\v2\x17.handoff.v1.RunFinishedH\x00R\vrunFinished\x12/\n" +
+	"\awarning\x18\x15 \x01(\v2\x13.handoff.v1.WarningH\x00R\awarning\x125\n" +
+	"\tcompacted\x18\x16 \x01(\v2\x15.handoff.v1.CompactedH\x00R\tcompacted\x12\x1a\n" +
 	"\banswered\x18\x14 \x01(\bR\bansweredB\a\n" +
 	"\x05event\"1\n" +
 	"\x10ListToolsRequest\x12\x1d\n" +
@@ -1925,10 +1961,12 @@ var file_handoff_v1_delegation_proto_goTypes = []any{
 	(*Heartbeat)(nil),                // 42: handoff.v1.Heartbeat
 	(*RunSuspended)(nil),             // 43: handoff.v1.RunSuspended
 	(*RunFinished)(nil),              // 44: handoff.v1.RunFinished
-	(*ToolDefinition)(nil),           // 45: handoff.v1.ToolDefinition
-	(RunState)(0),                    // 46: handoff.v1.RunState
-	(*Error)(nil),                    // 47: handoff.v1.Error
-	(*Usage)(nil),                    // 48: handoff.v1.Usage
+	(*Warning)(nil),                  // 45: handoff.v1.Warning
+	(*Compacted)(nil),                // 46: handoff.v1.Compacted
+	(*ToolDefinition)(nil),           // 47: handoff.v1.ToolDefinition
+	(RunState)(0),                    // 48: handoff.v1.RunState
+	(*Error)(nil),                    // 49: handoff.v1.Error
+	(*Usage)(nil),                    // 50: handoff.v1.Usage
 }
 var file_handoff_v1_delegation_proto_depIdxs = []int32{
 	21, // 0: handoff.v1.CollectResourcesResponse.capabilities:type_name -> handoff.v1.Capabilities
@@ -1959,39 +1997,41 @@ var file_handoff_v1_delegation_proto_depIdxs = []int32{
 	42, // 25: handoff.v1.RunHandoffResponse.heartbeat:type_name -> handoff.v1.Heartbeat
 	43, // 26: handoff.v1.RunHandoffResponse.run_suspended:type_name -> handoff.v1.RunSuspended
 	44, // 27: handoff.v1.RunHandoffResponse.run_finished:type_name -> handoff.v1.RunFinished
-	45, // 28: handoff.v1.ListToolsResponse.tools:type_name -> handoff.v1.ToolDefinition
-	46, // 29: handoff.v1.CancelRunResponse.state:type_name -> handoff.v1.RunState
-	24, // 30: handoff.v1.GetSessionResponse.agents:type_name -> handoff.v1.AgentBlueprint
-	40, // 31: handoff.v1.GetSessionResponse.artifacts:type_name -> handoff.v1.Artifact
-	16, // 32: handoff.v1.GetSessionResponse.runs:type_name -> handoff.v1.Run
-	46, // 33: handoff.v1.Run.state:type_name -> handoff.v1.RunState
-	47, // 34: handoff.v1.Run.error:type_name -> handoff.v1.Error
-	48, // 35: handoff.v1.Run.usage:type_name -> handoff.v1.Usage
-	31, // 36: handoff.v1.Run.start_time:type_name -> google.protobuf.Timestamp
-	31, // 37: handoff.v1.Run.finish_time:type_name -> google.protobuf.Timestamp
-	1,  // 38: handoff.v1.DelegationService.CollectResources:input_type -> handoff.v1.CollectResourcesRequest
-	3,  // 39: handoff.v1.DelegationService.CreateAgents:input_type -> handoff.v1.CreateAgentsRequest
-	6,  // 40: handoff.v1.DelegationService.RunHandoff:input_type -> handoff.v1.RunHandoffRequest
-	8,  // 41: handoff.v1.DelegationService.ListTools:input_type -> handoff.v1.ListToolsRequest
-	10, // 42: handoff.v1.DelegationService.CallTool:input_type -> handoff.v1.CallToolRequest
-	12, // 43: handoff.v1.DelegationService.CancelRun:input_type -> handoff.v1.CancelRunRequest
-	14, // 44: handoff.v1.DelegationService.GetSession:input_type -> handoff.v1.GetSessionRequest
-	17, // 45: handoff.v1.DelegationService.DeleteSession:input_type -> handoff.v1.DeleteSessionRequest
-	19, // 46: handoff.v1.DelegationService.GetArtifact:input_type -> handoff.v1.GetArtifactRequest
-	2,  // 47: handoff.v1.DelegationService.CollectResources:output_type -> handoff.v1.CollectResourcesResponse
-	4,  // 48: handoff.v1.DelegationService.CreateAgents:output_type -> handoff.v1.CreateAgentsResponse
-	7,  // 49: handoff.v1.DelegationService.RunHandoff:output_type -> handoff.v1.RunHandoffResponse
-	9,  // 50: handoff.v1.DelegationService.ListTools:output_type -> handoff.v1.ListToolsResponse
-	11, // 51: handoff.v1.DelegationService.CallTool:output_type -> handoff.v1.CallToolResponse
-	13, // 52: handoff.v1.DelegationService.CancelRun:output_type -> handoff.v1.CancelRunResponse
-	15, // 53: handoff.v1.DelegationService.GetSession:output_type -> handoff.v1.GetSessionResponse
-	18, // 54: handoff.v1.DelegationService.DeleteSession:output_type -> handoff.v1.DeleteSessionResponse
-	20, // 55: handoff.v1.DelegationService.GetArtifact:output_type -> handoff.v1.GetArtifactResponse
-	47, // [47:56] is the sub-list for method output_type
-	38, // [38:47] is the sub-list for method input_type
-	38, // [38:38] is the sub-list for extension type_name
-	38, // [38:38] is the sub-list for extension extendee
-	0,  // [0:38] is the sub-list for field type_name
+	45, // 28: handoff.v1.RunHandoffResponse.warning:type_name -> handoff.v1.Warning
+	46, // 29: handoff.v1.RunHandoffResponse.compacted:type_name -> handoff.v1.Compacted
+	47, // 30: handoff.v1.ListToolsResponse.tools:type_name -> handoff.v1.ToolDefinition
+	48, // 31: handoff.v1.CancelRunResponse.state:type_name -> handoff.v1.RunState
+	24, // 32: handoff.v1.GetSessionResponse.agents:type_name -> handoff.v1.AgentBlueprint
+	40, // 33: handoff.v1.GetSessionResponse.artifacts:type_name -> handoff.v1.Artifact
+	16, // 34: handoff.v1.GetSessionResponse.runs:type_name -> handoff.v1.Run
+	48, // 35: handoff.v1.Run.state:type_name -> handoff.v1.RunState
+	49, // 36: handoff.v1.Run.error:type_name -> handoff.v1.Error
+	50, // 37: handoff.v1.Run.usage:type_name -> handoff.v1.Usage
+	31, // 38: handoff.v1.Run.start_time:type_name -> google.protobuf.Timestamp
+	31, // 39: handoff.v1.Run.finish_time:type_name -> google.protobuf.Timestamp
+	1,  // 40: handoff.v1.DelegationService.CollectResources:input_type -> handoff.v1.CollectResourcesRequest
+	3,  // 41: handoff.v1.DelegationService.CreateAgents:input_type -> handoff.v1.CreateAgentsRequest
+	6,  // 42: handoff.v1.DelegationService.RunHandoff:input_type -> handoff.v1.RunHandoffRequest
+	8,  // 43: handoff.v1.DelegationService.ListTools:input_type -> handoff.v1.ListToolsRequest
+	10, // 44: handoff.v1.DelegationService.CallTool:input_type -> handoff.v1.CallToolRequest
+	12, // 45: handoff.v1.DelegationService.CancelRun:input_type -> handoff.v1.CancelRunRequest
+	14, // 46: handoff.v1.DelegationService.GetSession:input_type -> handoff.v1.GetSessionRequest
+	17, // 47: handoff.v1.DelegationService.DeleteSession:input_type -> handoff.v1.DeleteSessionRequest
+	19, // 48: handoff.v1.DelegationService.GetArtifact:input_type -> handoff.v1.GetArtifactRequest
+	2,  // 49: handoff.v1.DelegationService.CollectResources:output_type -> handoff.v1.CollectResourcesResponse
+	4,  // 50: handoff.v1.DelegationService.CreateAgents:output_type -> handoff.v1.CreateAgentsResponse
+	7,  // 51: handoff.v1.DelegationService.RunHandoff:output_type -> handoff.v1.RunHandoffResponse
+	9,  // 52: handoff.v1.DelegationService.ListTools:output_type -> handoff.v1.ListToolsResponse
+	11, // 53: handoff.v1.DelegationService.CallTool:output_type -> handoff.v1.CallToolResponse
+	13, // 54: handoff.v1.DelegationService.CancelRun:output_type -> handoff.v1.CancelRunResponse
+	15, // 55: handoff.v1.DelegationService.GetSession:output_type -> handoff.v1.GetSessionResponse
+	18, // 56: handoff.v1.DelegationService.DeleteSession:output_type -> handoff.v1.DeleteSessionResponse
+	20, // 57: handoff.v1.DelegationService.GetArtifact:output_type -> handoff.v1.GetArtifactResponse
+	49, // [49:58] is the sub-list for method output_type
+	40, // [40:49] is the sub-list for method input_type
+	40, // [40:40] is the sub-list for extension type_name
+	40, // [40:40] is the sub-list for extension extendee
+	0,  // [0:40] is the sub-list for field type_name
 }
 
 func init() { file_handoff_v1_delegation_proto_init() }
@@ -2025,6 +2065,8 @@ func file_handoff_v1_delegation_proto_init() {
 		(*RunHandoffResponse_Heartbeat)(nil),
 		(*RunHandoffResponse_RunSuspended)(nil),
 		(*RunHandoffResponse_RunFinished)(nil),
+		(*RunHandoffResponse_Warning)(nil),
+		(*RunHandoffResponse_Compacted)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -136,6 +136,59 @@ func (NodeState) EnumDescriptor() ([]byte, []int) {
 	return file_handoff_v1_run_proto_rawDescGZIP(), []int{1}
 }
 
+// The kinds of cause for a Warning.
+type WarningCode int32
+
+const (
+	// A kind that this server does not know.
+	WarningCode_WARNING_CODE_UNSPECIFIED WarningCode = 0
+	// A loop used all its rounds, and no node ended it.
+	WarningCode_WARNING_CODE_OUT_OF_ROUNDS WarningCode = 1
+	// The budget allowed one more model call, so the answering node was told to wrap up without its tools.
+	WarningCode_WARNING_CODE_LAST_CALL WarningCode = 2
+)
+
+// Enum value maps for WarningCode.
+var (
+	WarningCode_name = map[int32]string{
+		0: "WARNING_CODE_UNSPECIFIED",
+		1: "WARNING_CODE_OUT_OF_ROUNDS",
+		2: "WARNING_CODE_LAST_CALL",
+	}
+	WarningCode_value = map[string]int32{
+		"WARNING_CODE_UNSPECIFIED":   0,
+		"WARNING_CODE_OUT_OF_ROUNDS": 1,
+		"WARNING_CODE_LAST_CALL":     2,
+	}
+)
+
+func (x WarningCode) Enum() *WarningCode {
+	p := new(WarningCode)
+	*p = x
+	return p
+}
+
+func (x WarningCode) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (WarningCode) Descriptor() protoreflect.EnumDescriptor {
+	return file_handoff_v1_run_proto_enumTypes[2].Descriptor()
+}
+
+func (WarningCode) Type() protoreflect.EnumType {
+	return &file_handoff_v1_run_proto_enumTypes[2]
+}
+
+func (x WarningCode) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use WarningCode.Descriptor instead.
+func (WarningCode) EnumDescriptor() ([]byte, []int) {
+	return file_handoff_v1_run_proto_rawDescGZIP(), []int{2}
+}
+
 // Where a run stands.
 type RunState int32
 
@@ -189,11 +242,11 @@ func (x RunState) String() string {
 }
 
 func (RunState) Descriptor() protoreflect.EnumDescriptor {
-	return file_handoff_v1_run_proto_enumTypes[2].Descriptor()
+	return file_handoff_v1_run_proto_enumTypes[3].Descriptor()
 }
 
 func (RunState) Type() protoreflect.EnumType {
-	return &file_handoff_v1_run_proto_enumTypes[2]
+	return &file_handoff_v1_run_proto_enumTypes[3]
 }
 
 func (x RunState) Number() protoreflect.EnumNumber {
@@ -202,7 +255,7 @@ func (x RunState) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use RunState.Descriptor instead.
 func (RunState) EnumDescriptor() ([]byte, []int) {
-	return file_handoff_v1_run_proto_rawDescGZIP(), []int{2}
+	return file_handoff_v1_run_proto_rawDescGZIP(), []int{3}
 }
 
 // The kinds of cause for an Error.
@@ -278,11 +331,11 @@ func (x ErrorCode) String() string {
 }
 
 func (ErrorCode) Descriptor() protoreflect.EnumDescriptor {
-	return file_handoff_v1_run_proto_enumTypes[3].Descriptor()
+	return file_handoff_v1_run_proto_enumTypes[4].Descriptor()
 }
 
 func (ErrorCode) Type() protoreflect.EnumType {
-	return &file_handoff_v1_run_proto_enumTypes[3]
+	return &file_handoff_v1_run_proto_enumTypes[4]
 }
 
 func (x ErrorCode) Number() protoreflect.EnumNumber {
@@ -291,7 +344,7 @@ func (x ErrorCode) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ErrorCode.Descriptor instead.
 func (ErrorCode) EnumDescriptor() ([]byte, []int) {
-	return file_handoff_v1_run_proto_rawDescGZIP(), []int{3}
+	return file_handoff_v1_run_proto_rawDescGZIP(), []int{4}
 }
 
 // Starts a run: one user message and everything that it sets off.
@@ -327,7 +380,9 @@ type StartRun struct {
 	// Makes a retry safe: an equal start with the same id joins that run. Needs a session_id. Empty: a new id.
 	RunId string `protobuf:"bytes,13,opt,name=run_id,json=runId,proto3" json:"run_id,omitempty"`
 	// Go on to the end with no listener, and after a restart, instead of being suspended.
-	Detach        bool `protobuf:"varint,14,opt,name=detach,proto3" json:"detach,omitempty"`
+	Detach bool `protobuf:"varint,14,opt,name=detach,proto3" json:"detach,omitempty"`
+	// House rules for the coordinator and every node of this run, such as a tone or a language.
+	Instruction   string `protobuf:"bytes,15,opt,name=instruction,proto3" json:"instruction,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -469,6 +524,13 @@ func (x *StartRun) GetDetach() bool {
 		return x.Detach
 	}
 	return false
+}
+
+func (x *StartRun) GetInstruction() string {
+	if x != nil {
+		return x.Instruction
+	}
+	return ""
 }
 
 type isStartRun_Target interface {
@@ -1542,6 +1604,116 @@ func (x *NodeFinished) GetError() *Error {
 	return nil
 }
 
+// The run goes on, but perhaps not as its designer or caller meant.
+type Warning struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The kind of cause. Later releases may add kinds.
+	Code WarningCode `protobuf:"varint,1,opt,name=code,proto3,enum=handoff.v1.WarningCode" json:"code,omitempty"`
+	// What happened, and what would prevent it.
+	Message       string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Warning) Reset() {
+	*x = Warning{}
+	mi := &file_handoff_v1_run_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Warning) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Warning) ProtoMessage() {}
+
+func (x *Warning) ProtoReflect() protoreflect.Message {
+	mi := &file_handoff_v1_run_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Warning.ProtoReflect.Descriptor instead.
+func (*Warning) Descriptor() ([]byte, []int) {
+	return file_handoff_v1_run_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Warning) GetCode() WarningCode {
+	if x != nil {
+		return x.Code
+	}
+	return WarningCode_WARNING_CODE_UNSPECIFIED
+}
+
+func (x *Warning) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+// A node's prompt was made shorter, to fit its model.
+type Compacted struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many tool results and outputs of other nodes gave way to a pointer to their file.
+	MovedToFiles uint32 `protobuf:"varint,1,opt,name=moved_to_files,json=movedToFiles,proto3" json:"moved_to_files,omitempty"`
+	// What now stands for the oldest part of the prompt. Empty: nothing was summarised.
+	Summary       string `protobuf:"bytes,2,opt,name=summary,proto3" json:"summary,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Compacted) Reset() {
+	*x = Compacted{}
+	mi := &file_handoff_v1_run_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Compacted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Compacted) ProtoMessage() {}
+
+func (x *Compacted) ProtoReflect() protoreflect.Message {
+	mi := &file_handoff_v1_run_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Compacted.ProtoReflect.Descriptor instead.
+func (*Compacted) Descriptor() ([]byte, []int) {
+	return file_handoff_v1_run_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *Compacted) GetMovedToFiles() uint32 {
+	if x != nil {
+		return x.MovedToFiles
+	}
+	return 0
+}
+
+func (x *Compacted) GetSummary() string {
+	if x != nil {
+		return x.Summary
+	}
+	return ""
+}
+
 // Sent after a silence, so that proxies keep the stream open.
 type Heartbeat struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1551,7 +1723,7 @@ type Heartbeat struct {
 
 func (x *Heartbeat) Reset() {
 	*x = Heartbeat{}
-	mi := &file_handoff_v1_run_proto_msgTypes[19]
+	mi := &file_handoff_v1_run_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1563,7 +1735,7 @@ func (x *Heartbeat) String() string {
 func (*Heartbeat) ProtoMessage() {}
 
 func (x *Heartbeat) ProtoReflect() protoreflect.Message {
-	mi := &file_handoff_v1_run_proto_msgTypes[19]
+	mi := &file_handoff_v1_run_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1576,7 +1748,7 @@ func (x *Heartbeat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Heartbeat.ProtoReflect.Descriptor instead.
 func (*Heartbeat) Descriptor() ([]byte, []int) {
-	return file_handoff_v1_run_proto_rawDescGZIP(), []int{19}
+	return file_handoff_v1_run_proto_rawDescGZIP(), []int{21}
 }
 
 // The run has stopped until a resume. It is the last event of its stream.
@@ -1590,7 +1762,7 @@ type RunSuspended struct {
 
 func (x *RunSuspended) Reset() {
 	*x = RunSuspended{}
-	mi := &file_handoff_v1_run_proto_msgTypes[20]
+	mi := &file_handoff_v1_run_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1602,7 +1774,7 @@ func (x *RunSuspended) String() string {
 func (*RunSuspended) ProtoMessage() {}
 
 func (x *RunSuspended) ProtoReflect() protoreflect.Message {
-	mi := &file_handoff_v1_run_proto_msgTypes[20]
+	mi := &file_handoff_v1_run_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1615,7 +1787,7 @@ func (x *RunSuspended) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunSuspended.ProtoReflect.Descriptor instead.
 func (*RunSuspended) Descriptor() ([]byte, []int) {
-	return file_handoff_v1_run_proto_rawDescGZIP(), []int{20}
+	return file_handoff_v1_run_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *RunSuspended) GetCallIds() []string {
@@ -1635,14 +1807,16 @@ type RunFinished struct {
 	// What the whole run used.
 	Usage *Usage `protobuf:"bytes,3,opt,name=usage,proto3" json:"usage,omitempty"`
 	// Why it did not complete.
-	Error         *Error `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
+	Error *Error `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
+	// The run's first 20 warning events.
+	Warnings      []*Warning `protobuf:"bytes,5,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RunFinished) Reset() {
 	*x = RunFinished{}
-	mi := &file_handoff_v1_run_proto_msgTypes[21]
+	mi := &file_handoff_v1_run_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1654,7 +1828,7 @@ func (x *RunFinished) String() string {
 func (*RunFinished) ProtoMessage() {}
 
 func (x *RunFinished) ProtoReflect() protoreflect.Message {
-	mi := &file_handoff_v1_run_proto_msgTypes[21]
+	mi := &file_handoff_v1_run_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1667,7 +1841,7 @@ func (x *RunFinished) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunFinished.ProtoReflect.Descriptor instead.
 func (*RunFinished) Descriptor() ([]byte, []int) {
-	return file_handoff_v1_run_proto_rawDescGZIP(), []int{21}
+	return file_handoff_v1_run_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *RunFinished) GetState() RunState {
@@ -1698,6 +1872,13 @@ func (x *RunFinished) GetError() *Error {
 	return nil
 }
 
+func (x *RunFinished) GetWarnings() []*Warning {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
 // Why a node or a run did not complete.
 type Error struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1713,7 +1894,7 @@ type Error struct {
 
 func (x *Error) Reset() {
 	*x = Error{}
-	mi := &file_handoff_v1_run_proto_msgTypes[22]
+	mi := &file_handoff_v1_run_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1725,7 +1906,7 @@ func (x *Error) String() string {
 func (*Error) ProtoMessage() {}
 
 func (x *Error) ProtoReflect() protoreflect.Message {
-	mi := &file_handoff_v1_run_proto_msgTypes[22]
+	mi := &file_handoff_v1_run_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1738,7 +1919,7 @@ func (x *Error) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Error.ProtoReflect.Descriptor instead.
 func (*Error) Descriptor() ([]byte, []int) {
-	return file_handoff_v1_run_proto_rawDescGZIP(), []int{22}
+	return file_handoff_v1_run_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Error) GetCode() ErrorCode {
@@ -1781,7 +1962,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_handoff_v1_run_proto_msgTypes[23]
+	mi := &file_handoff_v1_run_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1793,7 +1974,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_handoff_v1_run_proto_msgTypes[23]
+	mi := &file_handoff_v1_run_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1806,7 +1987,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_handoff_v1_run_proto_rawDescGZIP(), []int{23}
+	return file_handoff_v1_run_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Usage) GetModelCalls() uint32 {
@@ -1863,7 +2044,7 @@ type ModelUsage struct {
 
 func (x *ModelUsage) Reset() {
 	*x = ModelUsage{}
-	mi := &file_handoff_v1_run_proto_msgTypes[24]
+	mi := &file_handoff_v1_run_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1875,7 +2056,7 @@ func (x *ModelUsage) String() string {
 func (*ModelUsage) ProtoMessage() {}
 
 func (x *ModelUsage) ProtoReflect() protoreflect.Message {
-	mi := &file_handoff_v1_run_proto_msgTypes[24]
+	mi := &file_handoff_v1_run_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1888,7 +2069,7 @@ func (x *ModelUsage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModelUsage.ProtoReflect.Descriptor instead.
 func (*ModelUsage) Descriptor() ([]byte, []int) {
-	return file_handoff_v1_run_proto_rawDescGZIP(), []int{24}
+	return file_handoff_v1_run_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ModelUsage) GetModel() string {
@@ -1931,7 +2112,7 @@ var File_handoff_v1_run_proto protoreflect.FileDescriptor
 const file_handoff_v1_run_proto_rawDesc = "" +
 	"\n" +
 	"\x14handoff/v1/run.proto\x12\n" +
-	"handoff.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1ahandoff/v1/blueprint.proto\x1a\x19handoff/v1/resource.proto\"\xda\x04\n" +
+	"handoff.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1ahandoff/v1/blueprint.proto\x1a\x19handoff/v1/resource.proto\"\xfc\x04\n" +
 	"\bStartRun\x12\x1d\n" +
 	"\n" +
 	"session_id\x18\x01 \x01(\tR\tsessionId\x12\x18\n" +
@@ -1949,7 +2130,8 @@ const file_handoff_v1_run_proto_rawDesc = "" +
 	"\x12output_schema_json\x18\v \x01(\tH\x02R\x10outputSchemaJson\x88\x01\x01\x12*\n" +
 	"\x06budget\x18\f \x01(\v2\x12.handoff.v1.BudgetR\x06budget\x12\x15\n" +
 	"\x06run_id\x18\r \x01(\tR\x05runId\x12\x16\n" +
-	"\x06detach\x18\x0e \x01(\bR\x06detachB\b\n" +
+	"\x06detach\x18\x0e \x01(\bR\x06detach\x12 \n" +
+	"\vinstruction\x18\x0f \x01(\tR\vinstructionB\b\n" +
 	"\x06targetB\a\n" +
 	"\x05_taskB\x15\n" +
 	"\x13_output_schema_json\"\x87\x01\n" +
@@ -2024,15 +2206,22 @@ const file_handoff_v1_run_proto_rawDesc = "" +
 	"\x05state\x18\x01 \x01(\x0e2\x15.handoff.v1.NodeStateR\x05state\x12\x16\n" +
 	"\x06output\x18\x02 \x01(\tR\x06output\x12'\n" +
 	"\x05usage\x18\x03 \x01(\v2\x11.handoff.v1.UsageR\x05usage\x12'\n" +
-	"\x05error\x18\x04 \x01(\v2\x11.handoff.v1.ErrorR\x05error\"\v\n" +
+	"\x05error\x18\x04 \x01(\v2\x11.handoff.v1.ErrorR\x05error\"P\n" +
+	"\aWarning\x12+\n" +
+	"\x04code\x18\x01 \x01(\x0e2\x17.handoff.v1.WarningCodeR\x04code\x12\x18\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\"K\n" +
+	"\tCompacted\x12$\n" +
+	"\x0emoved_to_files\x18\x01 \x01(\rR\fmovedToFiles\x12\x18\n" +
+	"\asummary\x18\x02 \x01(\tR\asummary\"\v\n" +
 	"\tHeartbeat\")\n" +
 	"\fRunSuspended\x12\x19\n" +
-	"\bcall_ids\x18\x01 \x03(\tR\acallIds\"\xa3\x01\n" +
+	"\bcall_ids\x18\x01 \x03(\tR\acallIds\"\xd4\x01\n" +
 	"\vRunFinished\x12*\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x14.handoff.v1.RunStateR\x05state\x12\x16\n" +
 	"\x06output\x18\x02 \x01(\tR\x06output\x12'\n" +
 	"\x05usage\x18\x03 \x01(\v2\x11.handoff.v1.UsageR\x05usage\x12'\n" +
-	"\x05error\x18\x04 \x01(\v2\x11.handoff.v1.ErrorR\x05error\"j\n" +
+	"\x05error\x18\x04 \x01(\v2\x11.handoff.v1.ErrorR\x05error\x12/\n" +
+	"\bwarnings\x18\x05 \x03(\v2\x13.handoff.v1.WarningR\bwarnings\"j\n" +
 	"\x05Error\x12)\n" +
 	"\x04code\x18\x01 \x01(\x0e2\x15.handoff.v1.ErrorCodeR\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x1c\n" +
@@ -2061,7 +2250,11 @@ const file_handoff_v1_run_proto_rawDesc = "" +
 	"\x14NODE_STATE_COMPLETED\x10\x01\x12\x15\n" +
 	"\x11NODE_STATE_FAILED\x10\x02\x12\x18\n" +
 	"\x14NODE_STATE_CANCELLED\x10\x03\x12\x16\n" +
-	"\x12NODE_STATE_SKIPPED\x10\x04*\xbc\x01\n" +
+	"\x12NODE_STATE_SKIPPED\x10\x04*g\n" +
+	"\vWarningCode\x12\x1c\n" +
+	"\x18WARNING_CODE_UNSPECIFIED\x10\x00\x12\x1e\n" +
+	"\x1aWARNING_CODE_OUT_OF_ROUNDS\x10\x01\x12\x1a\n" +
+	"\x16WARNING_CODE_LAST_CALL\x10\x02*\xbc\x01\n" +
 	"\bRunState\x12\x19\n" +
 	"\x15RUN_STATE_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11RUN_STATE_RUNNING\x10\x01\x12\x17\n" +
@@ -2097,65 +2290,70 @@ func file_handoff_v1_run_proto_rawDescGZIP() []byte {
 	return file_handoff_v1_run_proto_rawDescData
 }
 
-var file_handoff_v1_run_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_handoff_v1_run_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_handoff_v1_run_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
+var file_handoff_v1_run_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_handoff_v1_run_proto_goTypes = []any{
 	(Role)(0),                   // 0: handoff.v1.Role
 	(NodeState)(0),              // 1: handoff.v1.NodeState
-	(RunState)(0),               // 2: handoff.v1.RunState
-	(ErrorCode)(0),              // 3: handoff.v1.ErrorCode
-	(*StartRun)(nil),            // 4: handoff.v1.StartRun
-	(*ResumeRun)(nil),           // 5: handoff.v1.ResumeRun
-	(*Approval)(nil),            // 6: handoff.v1.Approval
-	(*Cancel)(nil),              // 7: handoff.v1.Cancel
-	(*History)(nil),             // 8: handoff.v1.History
-	(*HistoryMessage)(nil),      // 9: handoff.v1.HistoryMessage
-	(*Attachment)(nil),          // 10: handoff.v1.Attachment
-	(*Budget)(nil),              // 11: handoff.v1.Budget
-	(*RunStarted)(nil),          // 12: handoff.v1.RunStarted
-	(*Handoff)(nil),             // 13: handoff.v1.Handoff
-	(*NodeStarted)(nil),         // 14: handoff.v1.NodeStarted
-	(*TextDelta)(nil),           // 15: handoff.v1.TextDelta
-	(*ReasoningDelta)(nil),      // 16: handoff.v1.ReasoningDelta
-	(*NodeRetrying)(nil),        // 17: handoff.v1.NodeRetrying
-	(*ToolCall)(nil),            // 18: handoff.v1.ToolCall
-	(*ToolResult)(nil),          // 19: handoff.v1.ToolResult
-	(*ApprovalRequest)(nil),     // 20: handoff.v1.ApprovalRequest
-	(*Artifact)(nil),            // 21: handoff.v1.Artifact
-	(*NodeFinished)(nil),        // 22: handoff.v1.NodeFinished
-	(*Heartbeat)(nil),           // 23: handoff.v1.Heartbeat
-	(*RunSuspended)(nil),        // 24: handoff.v1.RunSuspended
-	(*RunFinished)(nil),         // 25: handoff.v1.RunFinished
-	(*Error)(nil),               // 26: handoff.v1.Error
-	(*Usage)(nil),               // 27: handoff.v1.Usage
-	(*ModelUsage)(nil),          // 28: handoff.v1.ModelUsage
-	(*AgentBlueprint)(nil),      // 29: handoff.v1.AgentBlueprint
-	(*ToolDefinition)(nil),      // 30: handoff.v1.ToolDefinition
-	(*durationpb.Duration)(nil), // 31: google.protobuf.Duration
+	(WarningCode)(0),            // 2: handoff.v1.WarningCode
+	(RunState)(0),               // 3: handoff.v1.RunState
+	(ErrorCode)(0),              // 4: handoff.v1.ErrorCode
+	(*StartRun)(nil),            // 5: handoff.v1.StartRun
+	(*ResumeRun)(nil),           // 6: handoff.v1.ResumeRun
+	(*Approval)(nil),            // 7: handoff.v1.Approval
+	(*Cancel)(nil),              // 8: handoff.v1.Cancel
+	(*History)(nil),             // 9: handoff.v1.History
+	(*HistoryMessage)(nil),      // 10: handoff.v1.HistoryMessage
+	(*Attachment)(nil),          // 11: handoff.v1.Attachment
+	(*Budget)(nil),              // 12: handoff.v1.Budget
+	(*RunStarted)(nil),          // 13: handoff.v1.RunStarted
+	(*Handoff)(nil),             // 14: handoff.v1.Handoff
+	(*NodeStarted)(nil),         // 15: handoff.v1.NodeStarted
+	(*TextDelta)(nil),           // 16: handoff.v1.TextDelta
+	(*ReasoningDelta)(nil),      // 17: handoff.v1.ReasoningDelta
+	(*NodeRetrying)(nil),        // 18: handoff.v1.NodeRetrying
+	(*ToolCall)(nil),            // 19: handoff.v1.ToolCall
+	(*ToolResult)(nil),          // 20: handoff.v1.ToolResult
+	(*ApprovalRequest)(nil),     // 21: handoff.v1.ApprovalRequest
+	(*Artifact)(nil),            // 22: handoff.v1.Artifact
+	(*NodeFinished)(nil),        // 23: handoff.v1.NodeFinished
+	(*Warning)(nil),             // 24: handoff.v1.Warning
+	(*Compacted)(nil),           // 25: handoff.v1.Compacted
+	(*Heartbeat)(nil),           // 26: handoff.v1.Heartbeat
+	(*RunSuspended)(nil),        // 27: handoff.v1.RunSuspended
+	(*RunFinished)(nil),         // 28: handoff.v1.RunFinished
+	(*Error)(nil),               // 29: handoff.v1.Error
+	(*Usage)(nil),               // 30: handoff.v1.Usage
+	(*ModelUsage)(nil),          // 31: handoff.v1.ModelUsage
+	(*AgentBlueprint)(nil),      // 32: handoff.v1.AgentBlueprint
+	(*ToolDefinition)(nil),      // 33: handoff.v1.ToolDefinition
+	(*durationpb.Duration)(nil), // 34: google.protobuf.Duration
 }
 var file_handoff_v1_run_proto_depIdxs = []int32{
-	29, // 0: handoff.v1.StartRun.blueprint:type_name -> handoff.v1.AgentBlueprint
-	8,  // 1: handoff.v1.StartRun.history:type_name -> handoff.v1.History
-	10, // 2: handoff.v1.StartRun.attachments:type_name -> handoff.v1.Attachment
-	30, // 3: handoff.v1.StartRun.client_tools:type_name -> handoff.v1.ToolDefinition
-	11, // 4: handoff.v1.StartRun.budget:type_name -> handoff.v1.Budget
-	9,  // 5: handoff.v1.History.messages:type_name -> handoff.v1.HistoryMessage
+	32, // 0: handoff.v1.StartRun.blueprint:type_name -> handoff.v1.AgentBlueprint
+	9,  // 1: handoff.v1.StartRun.history:type_name -> handoff.v1.History
+	11, // 2: handoff.v1.StartRun.attachments:type_name -> handoff.v1.Attachment
+	33, // 3: handoff.v1.StartRun.client_tools:type_name -> handoff.v1.ToolDefinition
+	12, // 4: handoff.v1.StartRun.budget:type_name -> handoff.v1.Budget
+	10, // 5: handoff.v1.History.messages:type_name -> handoff.v1.HistoryMessage
 	0,  // 6: handoff.v1.HistoryMessage.role:type_name -> handoff.v1.Role
-	31, // 7: handoff.v1.Budget.timeout:type_name -> google.protobuf.Duration
-	29, // 8: handoff.v1.Handoff.blueprint:type_name -> handoff.v1.AgentBlueprint
+	34, // 7: handoff.v1.Budget.timeout:type_name -> google.protobuf.Duration
+	32, // 8: handoff.v1.Handoff.blueprint:type_name -> handoff.v1.AgentBlueprint
 	1,  // 9: handoff.v1.NodeFinished.state:type_name -> handoff.v1.NodeState
-	27, // 10: handoff.v1.NodeFinished.usage:type_name -> handoff.v1.Usage
-	26, // 11: handoff.v1.NodeFinished.error:type_name -> handoff.v1.Error
-	2,  // 12: handoff.v1.RunFinished.state:type_name -> handoff.v1.RunState
-	27, // 13: handoff.v1.RunFinished.usage:type_name -> handoff.v1.Usage
-	26, // 14: handoff.v1.RunFinished.error:type_name -> handoff.v1.Error
-	3,  // 15: handoff.v1.Error.code:type_name -> handoff.v1.ErrorCode
-	28, // 16: handoff.v1.Usage.models:type_name -> handoff.v1.ModelUsage
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	30, // 10: handoff.v1.NodeFinished.usage:type_name -> handoff.v1.Usage
+	29, // 11: handoff.v1.NodeFinished.error:type_name -> handoff.v1.Error
+	2,  // 12: handoff.v1.Warning.code:type_name -> handoff.v1.WarningCode
+	3,  // 13: handoff.v1.RunFinished.state:type_name -> handoff.v1.RunState
+	30, // 14: handoff.v1.RunFinished.usage:type_name -> handoff.v1.Usage
+	29, // 15: handoff.v1.RunFinished.error:type_name -> handoff.v1.Error
+	24, // 16: handoff.v1.RunFinished.warnings:type_name -> handoff.v1.Warning
+	4,  // 17: handoff.v1.Error.code:type_name -> handoff.v1.ErrorCode
+	31, // 18: handoff.v1.Usage.models:type_name -> handoff.v1.ModelUsage
+	19, // [19:19] is the sub-list for method output_type
+	19, // [19:19] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_handoff_v1_run_proto_init() }
@@ -2175,8 +2373,8 @@ func file_handoff_v1_run_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_handoff_v1_run_proto_rawDesc), len(file_handoff_v1_run_proto_rawDesc)),
-			NumEnums:      4,
-			NumMessages:   25,
+			NumEnums:      5,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -6,7 +6,7 @@ use super::{NodeState, blueprints, run_handoff_response::Event};
 use crate::{
     api::wire,
     base::{Artifact, Failure, FailureCode, RunState, Usage},
-    engine::format::{Call, Ending, Entry, Fact},
+    engine::format::{Call, Ending, Entry, Fact, Warning, WarningCode},
     service::RunRecord,
 };
 
@@ -75,9 +75,20 @@ fn event(entry: &Entry) -> Option<Event> {
             output: end.output.to_string(),
             usage: Some(usage(&end.usage)),
             error: end.failure.as_ref().map(error),
+            warnings: end.warnings.iter().map(warning).collect(),
         }),
+        Fact::Warning(given) => Event::Warning(warning(given)),
         Fact::Used { .. } | Fact::Reply(_) | Fact::Answer { .. } | Fact::Rested => return None,
     })
+}
+
+fn warning(warning: &Warning) -> wire::Warning {
+    let code = match warning.code {
+        WarningCode::OutOfRounds => wire::WarningCode::OutOfRounds,
+        WarningCode::LastCall => wire::WarningCode::LastCall,
+        WarningCode::Unknown => wire::WarningCode::Unspecified,
+    };
+    wire::Warning { code: code.into(), message: warning.message.clone() }
 }
 
 pub fn artifact(Artifact { name, media_type, size }: Artifact) -> wire::Artifact {

@@ -42,6 +42,9 @@ impl Progress {
 
     pub fn observe(&mut self, response: &RunHandoffResponse) {
         self.tree.observe(response);
+        if let Some(Event::Warning(warning)) = &response.event {
+            self.say(&format!("warning: {}", warning.message));
+        }
         if self.screen.is_none()
             && let Some(step) = response.event.as_ref().and_then(step)
         {
@@ -105,6 +108,7 @@ fn step(event: &Event) -> Option<String> {
         }
         Event::NodeStarted(_) => "started".to_owned(),
         Event::NodeRetrying(retry) => format!("retrying: {}", brief(&retry.reason)),
+        Event::Compacted(_) => "shortened its prompt to fit the model".to_owned(),
         Event::ToolCall(call) => format!("calls {}", call.name),
         Event::ToolResult(result) if result.is_error => format!("a tool failed: {}", brief(&result.result_json)),
         Event::Artifact(file) => format!("added {} ({})", file.name, bytesize::ByteSize(file.size)),

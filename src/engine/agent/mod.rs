@@ -1,6 +1,7 @@
 //! One LLM node: its prompt, and the loop of model and tools.
 
 mod calls;
+pub mod material;
 mod model_loop;
 mod output_schema;
 mod prepare;

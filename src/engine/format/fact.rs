@@ -82,6 +82,7 @@ pub enum Fact {
         call_ids: Vec<String>,
     },
     RunFinished(Box<Conclusion>),
+    Warning(Box<Warning>),
 
     // The rest are steps, which listeners are not sent.
     #[serde(rename = "spent")]
@@ -159,6 +160,25 @@ pub struct Conclusion {
     pub output: Arc<str>,
     pub usage: Usage,
     pub failure: Option<Failure>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<Warning>,
+}
+
+/// The run goes on, but perhaps not as its designer or caller meant.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Warning {
+    pub code: WarningCode,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum WarningCode {
+    OutOfRounds,
+    LastCall,
+    /// A newer release's. Nothing depends on a warning's code, so the run stays readable.
+    #[serde(other)]
+    Unknown,
 }
 
 /// What the caller said about a call.

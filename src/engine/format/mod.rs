@@ -12,7 +12,9 @@ mod team;
 pub use budget::Budget;
 pub use collection::{AgentResult, AgentStatus, Created, Snapshot};
 pub use command::{Interest, RunCommand};
-pub use fact::{Answer, Call, CallOutcome, Conclusion, Control, Ending, Entry, Execution, Fact, Question};
+pub use fact::{
+    Answer, Call, CallOutcome, Conclusion, Control, Ending, Entry, Execution, Fact, Question, Warning, WarningCode,
+};
 pub use request::{EXECUTOR_VERSION, Request, Rules};
 pub use row::Pages;
 pub use team::{Binding, Team, llm_nodes};

@@ -13,7 +13,7 @@ use std::{
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use tokio::sync::Notify;
 
-use crate::engine::format::{Answer, CallOutcome, Ending, Entry, Execution, Fact, Question, row};
+use crate::engine::format::{Answer, CallOutcome, Ending, Entry, Execution, Fact, Question, Warning, row};
 use crate::store::{self, AfterCommit, Commit, Fence, RunHead, Store};
 use feed::Feed;
 pub use open_work::OpenWork;
@@ -111,6 +111,15 @@ impl Journal {
         let mark = |open: &open_work::OpenExecution| if last_reply { open.replied_after } else { open.settled_after };
         let discard_after = self.open_work().open.get(&execution.path).map_or(0, mark);
         self.record(Some(execution), Fact::Retrying { reason: reason.to_owned(), discard_after });
+    }
+
+    /// Records a warning about an execution, or about the whole run, unless it has had that very one. So a replay repeats none.
+    pub fn warn(&self, execution: Option<&Arc<Execution>>, warning: Warning) {
+        let key = (execution.map(|execution| execution.path.clone()).unwrap_or_default(), warning);
+        let is_known = self.open_work().warned.contains(&key);
+        if !is_known {
+            self.record(execution, Fact::Warning(Box::new(key.1)));
+        }
     }
 
     /// Ends an execution, unless an earlier holder did.

@@ -1,15 +1,17 @@
 //! Where a run stands: what is open, what it awaits and what it has used. It follows from the entries alone.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     ops::Bound,
     sync::Arc,
 };
 
 use crate::{
     base::{Tokens, Usage},
-    engine::format::{Answer, Entry, Execution, Fact, Question},
+    engine::format::{Answer, Entry, Execution, Fact, Question, Warning},
 };
+
+const MAX_WARNINGS_KEPT: usize = 20;
 
 #[derive(Default)]
 pub struct OpenWork {
@@ -18,6 +20,10 @@ pub struct OpenWork {
     pub(super) total: Tokens,
     usage: BTreeMap<String, Usage>,
     asked: BTreeMap<(String, Question), Asked>,
+    /// The first few, for the run's last event.
+    pub warnings: Vec<Warning>,
+    /// Every warning so far, with its execution's path.
+    pub(super) warned: HashSet<(String, Warning)>,
 }
 
 pub(super) struct OpenExecution {
@@ -40,6 +46,13 @@ impl OpenWork {
         self.last_sequence = self.last_sequence.max(entry.sequence);
         if let Fact::Answer { call_id, answer } = &entry.fact {
             self.asked.insert((call_id.clone(), answer.question()), Asked::Answered(answer.clone()));
+        }
+        if let Fact::Warning(warning) = &entry.fact {
+            let path = entry.execution.as_ref().map(|execution| execution.path.clone()).unwrap_or_default();
+            self.warned.insert((path, Warning::clone(warning)));
+            if self.warnings.len() < MAX_WARNINGS_KEPT {
+                self.warnings.push(Warning::clone(warning));
+            }
         }
         let Some(execution) = &entry.execution else { return };
         match &entry.fact {

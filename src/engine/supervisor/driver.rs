@@ -117,7 +117,8 @@ fn finish(live: &LiveRun, result: Result<Arc<str>, Failure>) -> RunState {
     let (output, failure) = result.map_or_else(|failure| (Arc::default(), Some(failure)), |output| (output, None));
     let usage = journal.open_work().usage(None);
     let outcome = Outcome { output: output.to_string(), failure: failure.clone(), usage: usage.clone() };
-    journal.record(None, Fact::RunFinished(Box::new(Conclusion { state, output, usage, failure })));
+    let warnings = journal.open_work().warnings.clone();
+    journal.record(None, Fact::RunFinished(Box::new(Conclusion { state, output, usage, failure, warnings })));
     journal.close(AfterCommit::Stop(state, outcome));
     state
 }

@@ -297,6 +297,8 @@ class RunHandoffResponse(google.protobuf.message.Message):
     HEARTBEAT_FIELD_NUMBER: builtins.int
     RUN_SUSPENDED_FIELD_NUMBER: builtins.int
     RUN_FINISHED_FIELD_NUMBER: builtins.int
+    WARNING_FIELD_NUMBER: builtins.int
+    COMPACTED_FIELD_NUMBER: builtins.int
     ANSWERED_FIELD_NUMBER: builtins.int
     sequence: builtins.int
     """Rises through the run, with gaps, and is never reused. It is 0 on a heartbeat, and on an open tool_call or
@@ -372,6 +374,14 @@ class RunHandoffResponse(google.protobuf.message.Message):
     def run_finished(self) -> handoff.v1.run_pb2.RunFinished:
         """The run ends."""
 
+    @property
+    def warning(self) -> handoff.v1.run_pb2.Warning:
+        """Something may not have gone as meant."""
+
+    @property
+    def compacted(self) -> handoff.v1.run_pb2.Compacted:
+        """A node's prompt was made shorter."""
+
     def __init__(
         self,
         *,
@@ -394,11 +404,13 @@ class RunHandoffResponse(google.protobuf.message.Message):
         heartbeat: handoff.v1.run_pb2.Heartbeat | None = ...,
         run_suspended: handoff.v1.run_pb2.RunSuspended | None = ...,
         run_finished: handoff.v1.run_pb2.RunFinished | None = ...,
+        warning: handoff.v1.run_pb2.Warning | None = ...,
+        compacted: handoff.v1.run_pb2.Compacted | None = ...,
         answered: builtins.bool = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["approval_request", b"approval_request", "artifact", b"artifact", "event", b"event", "handoff", b"handoff", "heartbeat", b"heartbeat", "node_finished", b"node_finished", "node_retrying", b"node_retrying", "node_started", b"node_started", "reasoning_delta", b"reasoning_delta", "run_finished", b"run_finished", "run_started", b"run_started", "run_suspended", b"run_suspended", "text_delta", b"text_delta", "time", b"time", "tool_call", b"tool_call", "tool_result", b"tool_result"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["agent", b"agent", "answered", b"answered", "approval_request", b"approval_request", "artifact", b"artifact", "event", b"event", "execution_id", b"execution_id", "handoff", b"handoff", "heartbeat", b"heartbeat", "node", b"node", "node_finished", b"node_finished", "node_retrying", b"node_retrying", "node_started", b"node_started", "reasoning_delta", b"reasoning_delta", "run_finished", b"run_finished", "run_started", b"run_started", "run_suspended", b"run_suspended", "sequence", b"sequence", "text_delta", b"text_delta", "time", b"time", "tool_call", b"tool_call", "tool_result", b"tool_result"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["event", b"event"]) -> typing.Literal["run_started", "handoff", "node_started", "text_delta", "reasoning_delta", "node_retrying", "tool_call", "tool_result", "approval_request", "artifact", "node_finished", "heartbeat", "run_suspended", "run_finished"] | None: ...
+    def HasField(self, field_name: typing.Literal["approval_request", b"approval_request", "artifact", b"artifact", "compacted", b"compacted", "event", b"event", "handoff", b"handoff", "heartbeat", b"heartbeat", "node_finished", b"node_finished", "node_retrying", b"node_retrying", "node_started", b"node_started", "reasoning_delta", b"reasoning_delta", "run_finished", b"run_finished", "run_started", b"run_started", "run_suspended", b"run_suspended", "text_delta", b"text_delta", "time", b"time", "tool_call", b"tool_call", "tool_result", b"tool_result", "warning", b"warning"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["agent", b"agent", "answered", b"answered", "approval_request", b"approval_request", "artifact", b"artifact", "compacted", b"compacted", "event", b"event", "execution_id", b"execution_id", "handoff", b"handoff", "heartbeat", b"heartbeat", "node", b"node", "node_finished", b"node_finished", "node_retrying", b"node_retrying", "node_started", b"node_started", "reasoning_delta", b"reasoning_delta", "run_finished", b"run_finished", "run_started", b"run_started", "run_suspended", b"run_suspended", "sequence", b"sequence", "text_delta", b"text_delta", "time", b"time", "tool_call", b"tool_call", "tool_result", b"tool_result", "warning", b"warning"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["event", b"event"]) -> typing.Literal["run_started", "handoff", "node_started", "text_delta", "reasoning_delta", "node_retrying", "tool_call", "tool_result", "approval_request", "artifact", "node_finished", "heartbeat", "run_suspended", "run_finished", "warning", "compacted"] | None: ...
 
 global___RunHandoffResponse = RunHandoffResponse
 

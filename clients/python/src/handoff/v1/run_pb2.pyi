@@ -78,6 +78,30 @@ NODE_STATE_SKIPPED: NodeState.ValueType  # 4
 """Its container ended without starting it. No node_started comes before this."""
 global___NodeState = NodeState
 
+class _WarningCode:
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
+
+class _WarningCodeEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_WarningCode.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+    WARNING_CODE_UNSPECIFIED: _WarningCode.ValueType  # 0
+    """A kind that this server does not know."""
+    WARNING_CODE_OUT_OF_ROUNDS: _WarningCode.ValueType  # 1
+    """A loop used all its rounds, and no node ended it."""
+    WARNING_CODE_LAST_CALL: _WarningCode.ValueType  # 2
+    """The budget allowed one more model call, so the answering node was told to wrap up without its tools."""
+
+class WarningCode(_WarningCode, metaclass=_WarningCodeEnumTypeWrapper):
+    """The kinds of cause for a Warning."""
+
+WARNING_CODE_UNSPECIFIED: WarningCode.ValueType  # 0
+"""A kind that this server does not know."""
+WARNING_CODE_OUT_OF_ROUNDS: WarningCode.ValueType  # 1
+"""A loop used all its rounds, and no node ended it."""
+WARNING_CODE_LAST_CALL: WarningCode.ValueType  # 2
+"""The budget allowed one more model call, so the answering node was told to wrap up without its tools."""
+global___WarningCode = WarningCode
+
 class _RunState:
     ValueType = typing.NewType("ValueType", builtins.int)
     V: typing_extensions.TypeAlias = ValueType
@@ -198,6 +222,7 @@ class StartRun(google.protobuf.message.Message):
     BUDGET_FIELD_NUMBER: builtins.int
     RUN_ID_FIELD_NUMBER: builtins.int
     DETACH_FIELD_NUMBER: builtins.int
+    INSTRUCTION_FIELD_NUMBER: builtins.int
     session_id: builtins.str
     """The session. Empty: a new one, which run_started names."""
     message: builtins.str
@@ -212,6 +237,8 @@ class StartRun(google.protobuf.message.Message):
     """Makes a retry safe: an equal start with the same id joins that run. Needs a session_id. Empty: a new id."""
     detach: builtins.bool
     """Go on to the end with no listener, and after a restart, instead of being suspended."""
+    instruction: builtins.str
+    """House rules for the coordinator and every node of this run, such as a tone or a language."""
     @property
     def blueprint(self) -> handoff.v1.blueprint_pb2.AgentBlueprint:
         """A saved team, for this run only. Its refs resolve without a collection."""
@@ -257,9 +284,10 @@ class StartRun(google.protobuf.message.Message):
         budget: global___Budget | None = ...,
         run_id: builtins.str = ...,
         detach: builtins.bool = ...,
+        instruction: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_output_schema_json", b"_output_schema_json", "_task", b"_task", "agent", b"agent", "blueprint", b"blueprint", "budget", b"budget", "history", b"history", "output_schema_json", b"output_schema_json", "target", b"target", "task", b"task"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_output_schema_json", b"_output_schema_json", "_task", b"_task", "agent", b"agent", "attachments", b"attachments", "blueprint", b"blueprint", "budget", b"budget", "client_tools", b"client_tools", "detach", b"detach", "history", b"history", "message", b"message", "model_name", b"model_name", "output_schema_json", b"output_schema_json", "require_approval", b"require_approval", "run_id", b"run_id", "session_id", b"session_id", "target", b"target", "task", b"task"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_output_schema_json", b"_output_schema_json", "_task", b"_task", "agent", b"agent", "attachments", b"attachments", "blueprint", b"blueprint", "budget", b"budget", "client_tools", b"client_tools", "detach", b"detach", "history", b"history", "instruction", b"instruction", "message", b"message", "model_name", b"model_name", "output_schema_json", b"output_schema_json", "require_approval", b"require_approval", "run_id", b"run_id", "session_id", b"session_id", "target", b"target", "task", b"task"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_output_schema_json", b"_output_schema_json"]) -> typing.Literal["output_schema_json"] | None: ...
     @typing.overload
@@ -709,6 +737,50 @@ class NodeFinished(google.protobuf.message.Message):
 global___NodeFinished = NodeFinished
 
 @typing.final
+class Warning(google.protobuf.message.Message):
+    """The run goes on, but perhaps not as its designer or caller meant."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CODE_FIELD_NUMBER: builtins.int
+    MESSAGE_FIELD_NUMBER: builtins.int
+    code: global___WarningCode.ValueType
+    """The kind of cause. Later releases may add kinds."""
+    message: builtins.str
+    """What happened, and what would prevent it."""
+    def __init__(
+        self,
+        *,
+        code: global___WarningCode.ValueType = ...,
+        message: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["code", b"code", "message", b"message"]) -> None: ...
+
+global___Warning = Warning
+
+@typing.final
+class Compacted(google.protobuf.message.Message):
+    """A node's prompt was made shorter, to fit its model."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    MOVED_TO_FILES_FIELD_NUMBER: builtins.int
+    SUMMARY_FIELD_NUMBER: builtins.int
+    moved_to_files: builtins.int
+    """How many tool results and outputs of other nodes gave way to a pointer to their file."""
+    summary: builtins.str
+    """What now stands for the oldest part of the prompt. Empty: nothing was summarised."""
+    def __init__(
+        self,
+        *,
+        moved_to_files: builtins.int = ...,
+        summary: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["moved_to_files", b"moved_to_files", "summary", b"summary"]) -> None: ...
+
+global___Compacted = Compacted
+
+@typing.final
 class Heartbeat(google.protobuf.message.Message):
     """Sent after a silence, so that proxies keep the stream open."""
 
@@ -750,6 +822,7 @@ class RunFinished(google.protobuf.message.Message):
     OUTPUT_FIELD_NUMBER: builtins.int
     USAGE_FIELD_NUMBER: builtins.int
     ERROR_FIELD_NUMBER: builtins.int
+    WARNINGS_FIELD_NUMBER: builtins.int
     state: global___RunState.ValueType
     """How it ended."""
     output: builtins.str
@@ -762,6 +835,10 @@ class RunFinished(google.protobuf.message.Message):
     def error(self) -> global___Error:
         """Why it did not complete."""
 
+    @property
+    def warnings(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Warning]:
+        """The run's first 20 warning events."""
+
     def __init__(
         self,
         *,
@@ -769,9 +846,10 @@ class RunFinished(google.protobuf.message.Message):
         output: builtins.str = ...,
         usage: global___Usage | None = ...,
         error: global___Error | None = ...,
+        warnings: collections.abc.Iterable[global___Warning] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["error", b"error", "usage", b"usage"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["error", b"error", "output", b"output", "state", b"state", "usage", b"usage"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["error", b"error", "output", b"output", "state", b"state", "usage", b"usage", "warnings", b"warnings"]) -> None: ...
 
 global___RunFinished = RunFinished
 

@@ -16,7 +16,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file handoff/v1/run.proto.
  */
 export const file_handoff_v1_run: GenFile = /*@__PURE__*/
-  fileDesc("ChRoYW5kb2ZmL3YxL3J1bi5wcm90bxIKaGFuZG9mZi52MSLGAwoIU3RhcnRSdW4SEgoKc2Vzc2lvbl9pZBgBIAEoCRIPCgdtZXNzYWdlGAIgASgJEg8KBWFnZW50GAMgASgJSAASLwoJYmx1ZXByaW50GAQgASgLMhouaGFuZG9mZi52MS5BZ2VudEJsdWVwcmludEgAEhEKBHRhc2sYBSABKAlIAYgBARISCgptb2RlbF9uYW1lGAYgAygJEiQKB2hpc3RvcnkYByABKAsyEy5oYW5kb2ZmLnYxLkhpc3RvcnkSKwoLYXR0YWNobWVudHMYCCADKAsyFi5oYW5kb2ZmLnYxLkF0dGFjaG1lbnQSMAoMY2xpZW50X3Rvb2xzGAkgAygLMhouaGFuZG9mZi52MS5Ub29sRGVmaW5pdGlvbhIYChByZXF1aXJlX2FwcHJvdmFsGAogAygJEh8KEm91dHB1dF9zY2hlbWFfanNvbhgLIAEoCUgCiAEBEiIKBmJ1ZGdldBgMIAEoCzISLmhhbmRvZmYudjEuQnVkZ2V0Eg4KBnJ1bl9pZBgNIAEoCRIOCgZkZXRhY2gYDiABKAhCCAoGdGFyZ2V0QgcKBV90YXNrQhUKE19vdXRwdXRfc2NoZW1hX2pzb24iWwoJUmVzdW1lUnVuEhIKCnNlc3Npb25faWQYASABKAkSDgoGcnVuX2lkGAIgASgJEhYKDmFmdGVyX3NlcXVlbmNlGAMgASgEEhIKCndhdGNoX29ubHkYBCABKAgiPQoIQXBwcm92YWwSDwoHY2FsbF9pZBgBIAEoCRIQCghhcHByb3ZlZBgCIAEoCBIOCgZyZWFzb24YAyABKAkiCAoGQ2FuY2VsIjcKB0hpc3RvcnkSLAoIbWVzc2FnZXMYASADKAsyGi5oYW5kb2ZmLnYxLkhpc3RvcnlNZXNzYWdlIj4KDkhpc3RvcnlNZXNzYWdlEh4KBHJvbGUYASABKA4yEC5oYW5kb2ZmLnYxLlJvbGUSDAoEdGV4dBgCIAEoCSI8CgpBdHRhY2htZW50EgwKBG5hbWUYASABKAkSEgoKbWVkaWFfdHlwZRgCIAEoCRIMCgRkYXRhGAMgASgMIpoBCgZCdWRnZXQSHAoPbWF4X21vZGVsX2NhbGxzGAEgASgNSACIAQESHQoQbWF4X3RvdGFsX3Rva2VucxgCIAEoBEgBiAEBEioKB3RpbWVvdXQYAyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb25CEgoQX21heF9tb2RlbF9jYWxsc0ITChFfbWF4X3RvdGFsX3Rva2VucyIwCgpSdW5TdGFydGVkEhIKCnNlc3Npb25faWQYASABKAkSDgoGcnVuX2lkGAIgASgJIjgKB0hhbmRvZmYSLQoJYmx1ZXByaW50GAEgASgLMhouaGFuZG9mZi52MS5BZ2VudEJsdWVwcmludCJNCgtOb2RlU3RhcnRlZBIbChNwYXJlbnRfZXhlY3V0aW9uX2lkGAEgASgJEhEKCWl0ZXJhdGlvbhgCIAEoDRIOCgZhbnN3ZXIYAyABKAgiGQoJVGV4dERlbHRhEgwKBHRleHQYASABKAkiHgoOUmVhc29uaW5nRGVsdGESDAoEdGV4dBgBIAEoCSI1CgxOb2RlUmV0cnlpbmcSDgoGcmVhc29uGAEgASgJEhUKDWRpc2NhcmRfYWZ0ZXIYAiABKAQiUQoIVG9vbENhbGwSDwoHY2FsbF9pZBgBIAEoCRIMCgRuYW1lGAIgASgJEhYKDmFyZ3VtZW50c19qc29uGAMgASgJEg4KBmNsaWVudBgEIAEoCCJECgpUb29sUmVzdWx0Eg8KB2NhbGxfaWQYASABKAkSEwoLcmVzdWx0X2pzb24YAiABKAkSEAoIaXNfZXJyb3IYAyABKAgiSAoPQXBwcm92YWxSZXF1ZXN0Eg8KB2NhbGxfaWQYASABKAkSDAoEbmFtZRgCIAEoCRIWCg5hcmd1bWVudHNfanNvbhgDIAEoCSI6CghBcnRpZmFjdBIMCgRuYW1lGAEgASgJEhIKCm1lZGlhX3R5cGUYAiABKAkSDAoEc2l6ZRgDIAEoBCKIAQoMTm9kZUZpbmlzaGVkEiQKBXN0YXRlGAEgASgOMhUuaGFuZG9mZi52MS5Ob2RlU3RhdGUSDgoGb3V0cHV0GAIgASgJEiAKBXVzYWdlGAMgASgLMhEuaGFuZG9mZi52MS5Vc2FnZRIgCgVlcnJvchgEIAEoCzIRLmhhbmRvZmYudjEuRXJyb3IiCwoJSGVhcnRiZWF0IiAKDFJ1blN1c3BlbmRlZBIQCghjYWxsX2lkcxgBIAMoCSKGAQoLUnVuRmluaXNoZWQSIwoFc3RhdGUYASABKA4yFC5oYW5kb2ZmLnYxLlJ1blN0YXRlEg4KBm91dHB1dBgCIAEoCRIgCgV1c2FnZRgDIAEoCzIRLmhhbmRvZmYudjEuVXNhZ2USIAoFZXJyb3IYBCABKAsyES5oYW5kb2ZmLnYxLkVycm9yIlAKBUVycm9yEiMKBGNvZGUYASABKA4yFS5oYW5kb2ZmLnYxLkVycm9yQ29kZRIPCgdtZXNzYWdlGAIgASgJEhEKCXJldHJ5YWJsZRgDIAEoCCKOAQoFVXNhZ2USEwoLbW9kZWxfY2FsbHMYASABKA0SFAoMaW5wdXRfdG9rZW5zGAIgASgEEhsKE2NhY2hlZF9pbnB1dF90b2tlbnMYAyABKAQSFQoNb3V0cHV0X3Rva2VucxgEIAEoBBImCgZtb2RlbHMYBSADKAsyFi5oYW5kb2ZmLnYxLk1vZGVsVXNhZ2UiegoKTW9kZWxVc2FnZRINCgVtb2RlbBgBIAEoCRITCgttb2RlbF9jYWxscxgCIAEoDRIUCgxpbnB1dF90b2tlbnMYAyABKAQSGwoTY2FjaGVkX2lucHV0X3Rva2VucxgEIAEoBBIVCg1vdXRwdXRfdG9rZW5zGAUgASgEKj8KBFJvbGUSFAoQUk9MRV9VTlNQRUNJRklFRBAAEg0KCVJPTEVfVVNFUhABEhIKDlJPTEVfQVNTSVNUQU5UEAIqigEKCU5vZGVTdGF0ZRIaChZOT0RFX1NUQVRFX1VOU1BFQ0lGSUVEEAASGAoUTk9ERV9TVEFURV9DT01QTEVURUQQARIVChFOT0RFX1NUQVRFX0ZBSUxFRBACEhgKFE5PREVfU1RBVEVfQ0FOQ0VMTEVEEAMSFgoSTk9ERV9TVEFURV9TS0lQUEVEEAQqvAEKCFJ1blN0YXRlEhkKFVJVTl9TVEFURV9VTlNQRUNJRklFRBAAEhUKEVJVTl9TVEFURV9SVU5OSU5HEAESFwoTUlVOX1NUQVRFX1NVU1BFTkRFRBACEhcKE1JVTl9TVEFURV9DT01QTEVURUQQAxIUChBSVU5fU1RBVEVfRkFJTEVEEAQSFwoTUlVOX1NUQVRFX0NBTkNFTExFRBAFEh0KGVJVTl9TVEFURV9CVURHRVRfRVhDRUVERUQQBirvAgoJRXJyb3JDb2RlEhoKFkVSUk9SX0NPREVfVU5TUEVDSUZJRUQQABIbChdFUlJPUl9DT0RFX01PREVMX0ZBSUxFRBABEh8KG0VSUk9SX0NPREVfQ09OVEVYVF9UT09fTE9ORxACEhsKF0VSUk9SX0NPREVfT1VUUFVUX0xJTUlUEAMSGwoXRVJST1JfQ09ERV9FTVBUWV9PVVRQVVQQBBIdChlFUlJPUl9DT0RFX0lOVkFMSURfT1VUUFVUEAUSFwoTRVJST1JfQ09ERV9OT19ST1VURRAGEh4KGkVSUk9SX0NPREVfSVRFUkFUSU9OX0xJTUlUEAcSHgoaRVJST1JfQ09ERV9CVURHRVRfRVhDRUVERUQQCBIYChRFUlJPUl9DT0RFX0NBTkNFTExFRBAJEiMKH0VSUk9SX0NPREVfUkVTT1VSQ0VfVU5BVkFJTEFCTEUQChIXChNFUlJPUl9DT0RFX0lOVEVSTkFMEAtCKlooZXhhbXBsZS5jb20vaGFuZG9mZi9jbGllbnRzL2dvL2hhbmRvZmZ2MWIGcHJvdG8z", [file_google_protobuf_duration, file_handoff_v1_blueprint, file_handoff_v1_resource]);
+  fileDesc("ChRoYW5kb2ZmL3YxL3J1bi5wcm90bxIKaGFuZG9mZi52MSLbAwoIU3RhcnRSdW4SEgoKc2Vzc2lvbl9pZBgBIAEoCRIPCgdtZXNzYWdlGAIgASgJEg8KBWFnZW50GAMgASgJSAASLwoJYmx1ZXByaW50GAQgASgLMhouaGFuZG9mZi52MS5BZ2VudEJsdWVwcmludEgAEhEKBHRhc2sYBSABKAlIAYgBARISCgptb2RlbF9uYW1lGAYgAygJEiQKB2hpc3RvcnkYByABKAsyEy5oYW5kb2ZmLnYxLkhpc3RvcnkSKwoLYXR0YWNobWVudHMYCCADKAsyFi5oYW5kb2ZmLnYxLkF0dGFjaG1lbnQSMAoMY2xpZW50X3Rvb2xzGAkgAygLMhouaGFuZG9mZi52MS5Ub29sRGVmaW5pdGlvbhIYChByZXF1aXJlX2FwcHJvdmFsGAogAygJEh8KEm91dHB1dF9zY2hlbWFfanNvbhgLIAEoCUgCiAEBEiIKBmJ1ZGdldBgMIAEoCzISLmhhbmRvZmYudjEuQnVkZ2V0Eg4KBnJ1bl9pZBgNIAEoCRIOCgZkZXRhY2gYDiABKAgSEwoLaW5zdHJ1Y3Rpb24YDyABKAlCCAoGdGFyZ2V0QgcKBV90YXNrQhUKE19vdXRwdXRfc2NoZW1hX2pzb24iWwoJUmVzdW1lUnVuEhIKCnNlc3Npb25faWQYASABKAkSDgoGcnVuX2lkGAIgASgJEhYKDmFmdGVyX3NlcXVlbmNlGAMgASgEEhIKCndhdGNoX29ubHkYBCABKAgiPQoIQXBwcm92YWwSDwoHY2FsbF9pZBgBIAEoCRIQCghhcHByb3ZlZBgCIAEoCBIOCgZyZWFzb24YAyABKAkiCAoGQ2FuY2VsIjcKB0hpc3RvcnkSLAoIbWVzc2FnZXMYASADKAsyGi5oYW5kb2ZmLnYxLkhpc3RvcnlNZXNzYWdlIj4KDkhpc3RvcnlNZXNzYWdlEh4KBHJvbGUYASABKA4yEC5oYW5kb2ZmLnYxLlJvbGUSDAoEdGV4dBgCIAEoCSI8CgpBdHRhY2htZW50EgwKBG5hbWUYASABKAkSEgoKbWVkaWFfdHlwZRgCIAEoCRIMCgRkYXRhGAMgASgMIpoBCgZCdWRnZXQSHAoPbWF4X21vZGVsX2NhbGxzGAEgASgNSACIAQESHQoQbWF4X3RvdGFsX3Rva2VucxgCIAEoBEgBiAEBEioKB3RpbWVvdXQYAyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb25CEgoQX21heF9tb2RlbF9jYWxsc0ITChFfbWF4X3RvdGFsX3Rva2VucyIwCgpSdW5TdGFydGVkEhIKCnNlc3Npb25faWQYASABKAkSDgoGcnVuX2lkGAIgASgJIjgKB0hhbmRvZmYSLQoJYmx1ZXByaW50GAEgASgLMhouaGFuZG9mZi52MS5BZ2VudEJsdWVwcmludCJNCgtOb2RlU3RhcnRlZBIbChNwYXJlbnRfZXhlY3V0aW9uX2lkGAEgASgJEhEKCWl0ZXJhdGlvbhgCIAEoDRIOCgZhbnN3ZXIYAyABKAgiGQoJVGV4dERlbHRhEgwKBHRleHQYASABKAkiHgoOUmVhc29uaW5nRGVsdGESDAoEdGV4dBgBIAEoCSI1CgxOb2RlUmV0cnlpbmcSDgoGcmVhc29uGAEgASgJEhUKDWRpc2NhcmRfYWZ0ZXIYAiABKAQiUQoIVG9vbENhbGwSDwoHY2FsbF9pZBgBIAEoCRIMCgRuYW1lGAIgASgJEhYKDmFyZ3VtZW50c19qc29uGAMgASgJEg4KBmNsaWVudBgEIAEoCCJECgpUb29sUmVzdWx0Eg8KB2NhbGxfaWQYASABKAkSEwoLcmVzdWx0X2pzb24YAiABKAkSEAoIaXNfZXJyb3IYAyABKAgiSAoPQXBwcm92YWxSZXF1ZXN0Eg8KB2NhbGxfaWQYASABKAkSDAoEbmFtZRgCIAEoCRIWCg5hcmd1bWVudHNfanNvbhgDIAEoCSI6CghBcnRpZmFjdBIMCgRuYW1lGAEgASgJEhIKCm1lZGlhX3R5cGUYAiABKAkSDAoEc2l6ZRgDIAEoBCKIAQoMTm9kZUZpbmlzaGVkEiQKBXN0YXRlGAEgASgOMhUuaGFuZG9mZi52MS5Ob2RlU3RhdGUSDgoGb3V0cHV0GAIgASgJEiAKBXVzYWdlGAMgASgLMhEuaGFuZG9mZi52MS5Vc2FnZRIgCgVlcnJvchgEIAEoCzIRLmhhbmRvZmYudjEuRXJyb3IiQQoHV2FybmluZxIlCgRjb2RlGAEgASgOMhcuaGFuZG9mZi52MS5XYXJuaW5nQ29kZRIPCgdtZXNzYWdlGAIgASgJIjQKCUNvbXBhY3RlZBIWCg5tb3ZlZF90b19maWxlcxgBIAEoDRIPCgdzdW1tYXJ5GAIgASgJIgsKCUhlYXJ0YmVhdCIgCgxSdW5TdXNwZW5kZWQSEAoIY2FsbF9pZHMYASADKAkirQEKC1J1bkZpbmlzaGVkEiMKBXN0YXRlGAEgASgOMhQuaGFuZG9mZi52MS5SdW5TdGF0ZRIOCgZvdXRwdXQYAiABKAkSIAoFdXNhZ2UYAyABKAsyES5oYW5kb2ZmLnYxLlVzYWdlEiAKBWVycm9yGAQgASgLMhEuaGFuZG9mZi52MS5FcnJvchIlCgh3YXJuaW5ncxgFIAMoCzITLmhhbmRvZmYudjEuV2FybmluZyJQCgVFcnJvchIjCgRjb2RlGAEgASgOMhUuaGFuZG9mZi52MS5FcnJvckNvZGUSDwoHbWVzc2FnZRgCIAEoCRIRCglyZXRyeWFibGUYAyABKAgijgEKBVVzYWdlEhMKC21vZGVsX2NhbGxzGAEgASgNEhQKDGlucHV0X3Rva2VucxgCIAEoBBIbChNjYWNoZWRfaW5wdXRfdG9rZW5zGAMgASgEEhUKDW91dHB1dF90b2tlbnMYBCABKAQSJgoGbW9kZWxzGAUgAygLMhYuaGFuZG9mZi52MS5Nb2RlbFVzYWdlInoKCk1vZGVsVXNhZ2USDQoFbW9kZWwYASABKAkSEwoLbW9kZWxfY2FsbHMYAiABKA0SFAoMaW5wdXRfdG9rZW5zGAMgASgEEhsKE2NhY2hlZF9pbnB1dF90b2tlbnMYBCABKAQSFQoNb3V0cHV0X3Rva2VucxgFIAEoBCo/CgRSb2xlEhQKEFJPTEVfVU5TUEVDSUZJRUQQABINCglST0xFX1VTRVIQARISCg5ST0xFX0FTU0lTVEFOVBACKooBCglOb2RlU3RhdGUSGgoWTk9ERV9TVEFURV9VTlNQRUNJRklFRBAAEhgKFE5PREVfU1RBVEVfQ09NUExFVEVEEAESFQoRTk9ERV9TVEFURV9GQUlMRUQQAhIYChROT0RFX1NUQVRFX0NBTkNFTExFRBADEhYKEk5PREVfU1RBVEVfU0tJUFBFRBAEKmcKC1dhcm5pbmdDb2RlEhwKGFdBUk5JTkdfQ09ERV9VTlNQRUNJRklFRBAAEh4KGldBUk5JTkdfQ09ERV9PVVRfT0ZfUk9VTkRTEAESGgoWV0FSTklOR19DT0RFX0xBU1RfQ0FMTBACKrwBCghSdW5TdGF0ZRIZChVSVU5fU1RBVEVfVU5TUEVDSUZJRUQQABIVChFSVU5fU1RBVEVfUlVOTklORxABEhcKE1JVTl9TVEFURV9TVVNQRU5ERUQQAhIXChNSVU5fU1RBVEVfQ09NUExFVEVEEAMSFAoQUlVOX1NUQVRFX0ZBSUxFRBAEEhcKE1JVTl9TVEFURV9DQU5DRUxMRUQQBRIdChlSVU5fU1RBVEVfQlVER0VUX0VYQ0VFREVEEAYq7wIKCUVycm9yQ29kZRIaChZFUlJPUl9DT0RFX1VOU1BFQ0lGSUVEEAASGwoXRVJST1JfQ09ERV9NT0RFTF9GQUlMRUQQARIfChtFUlJPUl9DT0RFX0NPTlRFWFRfVE9PX0xPTkcQAhIbChdFUlJPUl9DT0RFX09VVFBVVF9MSU1JVBADEhsKF0VSUk9SX0NPREVfRU1QVFlfT1VUUFVUEAQSHQoZRVJST1JfQ09ERV9JTlZBTElEX09VVFBVVBAFEhcKE0VSUk9SX0NPREVfTk9fUk9VVEUQBhIeChpFUlJPUl9DT0RFX0lURVJBVElPTl9MSU1JVBAHEh4KGkVSUk9SX0NPREVfQlVER0VUX0VYQ0VFREVEEAgSGAoURVJST1JfQ09ERV9DQU5DRUxMRUQQCRIjCh9FUlJPUl9DT0RFX1JFU09VUkNFX1VOQVZBSUxBQkxFEAoSFwoTRVJST1JfQ09ERV9JTlRFUk5BTBALQipaKGV4YW1wbGUuY29tL2hhbmRvZmYvY2xpZW50cy9nby9oYW5kb2ZmdjFiBnByb3RvMw", [file_google_protobuf_duration, file_handoff_v1_blueprint, file_handoff_v1_resource]);
 
 /**
  * Starts a run: one user message and everything that it sets off.
@@ -130,6 +130,13 @@ export type StartRun = Message<"handoff.v1.StartRun"> & {
    * @generated from field: bool detach = 14;
    */
   detach: boolean;
+
+  /**
+   * House rules for the coordinator and every node of this run, such as a tone or a language.
+   *
+   * @generated from field: string instruction = 15;
+   */
+  instruction: string;
 };
 
 /**
@@ -694,6 +701,62 @@ export const NodeFinishedSchema: GenMessage<NodeFinished> = /*@__PURE__*/
   messageDesc(file_handoff_v1_run, 18);
 
 /**
+ * The run goes on, but perhaps not as its designer or caller meant.
+ *
+ * @generated from message handoff.v1.Warning
+ */
+export type Warning = Message<"handoff.v1.Warning"> & {
+  /**
+   * The kind of cause. Later releases may add kinds.
+   *
+   * @generated from field: handoff.v1.WarningCode code = 1;
+   */
+  code: WarningCode;
+
+  /**
+   * What happened, and what would prevent it.
+   *
+   * @generated from field: string message = 2;
+   */
+  message: string;
+};
+
+/**
+ * Describes the message handoff.v1.Warning.
+ * Use `create(WarningSchema)` to create a new message.
+ */
+export const WarningSchema: GenMessage<Warning> = /*@__PURE__*/
+  messageDesc(file_handoff_v1_run, 19);
+
+/**
+ * A node's prompt was made shorter, to fit its model.
+ *
+ * @generated from message handoff.v1.Compacted
+ */
+export type Compacted = Message<"handoff.v1.Compacted"> & {
+  /**
+   * How many tool results and outputs of other nodes gave way to a pointer to their file.
+   *
+   * @generated from field: uint32 moved_to_files = 1;
+   */
+  movedToFiles: number;
+
+  /**
+   * What now stands for the oldest part of the prompt. Empty: nothing was summarised.
+   *
+   * @generated from field: string summary = 2;
+   */
+  summary: string;
+};
+
+/**
+ * Describes the message handoff.v1.Compacted.
+ * Use `create(CompactedSchema)` to create a new message.
+ */
+export const CompactedSchema: GenMessage<Compacted> = /*@__PURE__*/
+  messageDesc(file_handoff_v1_run, 20);
+
+/**
  * Sent after a silence, so that proxies keep the stream open.
  *
  * @generated from message handoff.v1.Heartbeat
@@ -706,7 +769,7 @@ export type Heartbeat = Message<"handoff.v1.Heartbeat"> & {
  * Use `create(HeartbeatSchema)` to create a new message.
  */
 export const HeartbeatSchema: GenMessage<Heartbeat> = /*@__PURE__*/
-  messageDesc(file_handoff_v1_run, 19);
+  messageDesc(file_handoff_v1_run, 21);
 
 /**
  * The run has stopped until a resume. It is the last event of its stream.
@@ -727,7 +790,7 @@ export type RunSuspended = Message<"handoff.v1.RunSuspended"> & {
  * Use `create(RunSuspendedSchema)` to create a new message.
  */
 export const RunSuspendedSchema: GenMessage<RunSuspended> = /*@__PURE__*/
-  messageDesc(file_handoff_v1_run, 20);
+  messageDesc(file_handoff_v1_run, 22);
 
 /**
  * The last event of a run.
@@ -762,6 +825,13 @@ export type RunFinished = Message<"handoff.v1.RunFinished"> & {
    * @generated from field: handoff.v1.Error error = 4;
    */
   error?: Error | undefined;
+
+  /**
+   * The run's first 20 warning events.
+   *
+   * @generated from field: repeated handoff.v1.Warning warnings = 5;
+   */
+  warnings: Warning[];
 };
 
 /**
@@ -769,7 +839,7 @@ export type RunFinished = Message<"handoff.v1.RunFinished"> & {
  * Use `create(RunFinishedSchema)` to create a new message.
  */
 export const RunFinishedSchema: GenMessage<RunFinished> = /*@__PURE__*/
-  messageDesc(file_handoff_v1_run, 21);
+  messageDesc(file_handoff_v1_run, 23);
 
 /**
  * Why a node or a run did not complete.
@@ -804,7 +874,7 @@ export type Error = Message<"handoff.v1.Error"> & {
  * Use `create(ErrorSchema)` to create a new message.
  */
 export const ErrorSchema: GenMessage<Error> = /*@__PURE__*/
-  messageDesc(file_handoff_v1_run, 22);
+  messageDesc(file_handoff_v1_run, 24);
 
 /**
  * Model calls and tokens, as the providers reported them.
@@ -853,7 +923,7 @@ export type Usage = Message<"handoff.v1.Usage"> & {
  * Use `create(UsageSchema)` to create a new message.
  */
 export const UsageSchema: GenMessage<Usage> = /*@__PURE__*/
-  messageDesc(file_handoff_v1_run, 23);
+  messageDesc(file_handoff_v1_run, 25);
 
 /**
  * One model's share of a Usage.
@@ -902,7 +972,7 @@ export type ModelUsage = Message<"handoff.v1.ModelUsage"> & {
  * Use `create(ModelUsageSchema)` to create a new message.
  */
 export const ModelUsageSchema: GenMessage<ModelUsage> = /*@__PURE__*/
-  messageDesc(file_handoff_v1_run, 24);
+  messageDesc(file_handoff_v1_run, 26);
 
 /**
  * A speaker in a conversation.
@@ -987,6 +1057,40 @@ export const NodeStateSchema: GenEnum<NodeState> = /*@__PURE__*/
   enumDesc(file_handoff_v1_run, 1);
 
 /**
+ * The kinds of cause for a Warning.
+ *
+ * @generated from enum handoff.v1.WarningCode
+ */
+export enum WarningCode {
+  /**
+   * A kind that this server does not know.
+   *
+   * @generated from enum value: WARNING_CODE_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * A loop used all its rounds, and no node ended it.
+   *
+   * @generated from enum value: WARNING_CODE_OUT_OF_ROUNDS = 1;
+   */
+  OUT_OF_ROUNDS = 1,
+
+  /**
+   * The budget allowed one more model call, so the answering node was told to wrap up without its tools.
+   *
+   * @generated from enum value: WARNING_CODE_LAST_CALL = 2;
+   */
+  LAST_CALL = 2,
+}
+
+/**
+ * Describes the enum handoff.v1.WarningCode.
+ */
+export const WarningCodeSchema: GenEnum<WarningCode> = /*@__PURE__*/
+  enumDesc(file_handoff_v1_run, 2);
+
+/**
  * Where a run stands.
  *
  * @generated from enum handoff.v1.RunState
@@ -1046,7 +1150,7 @@ export enum RunState {
  * Describes the enum handoff.v1.RunState.
  */
 export const RunStateSchema: GenEnum<RunState> = /*@__PURE__*/
-  enumDesc(file_handoff_v1_run, 2);
+  enumDesc(file_handoff_v1_run, 3);
 
 /**
  * The kinds of cause for an Error.
@@ -1143,5 +1247,5 @@ export enum ErrorCode {
  * Describes the enum handoff.v1.ErrorCode.
  */
 export const ErrorCodeSchema: GenEnum<ErrorCode> = /*@__PURE__*/
-  enumDesc(file_handoff_v1_run, 3);
+  enumDesc(file_handoff_v1_run, 4);
 
