@@ -12,6 +12,8 @@ pub struct Request<'a> {
     pub system: &'a str,
     pub messages: &'a [Message],
     pub tools: &'a [&'a ToolSpec],
+    /// A JSON Schema to hold the reply to. Not every endpoint does, so the caller still checks the reply.
+    pub reply_schema: Option<&'a Value>,
 }
 
 /// Neighbours of one role are merged, and other provider rules applied, as the request is written.

@@ -14,16 +14,19 @@ pub enum Quirk {
     SignCalls,
     /// Put the system prompt in the first user message.
     NoSystemRole,
+    /// Leave `response_format` out, and state the reply's schema in the prompt.
+    NoResponseFormat,
 }
 
 /// Each quirk, with the subjects of a complaint that calls for it, and words of which it must also have one.
-const COMPLAINTS: [(Quirk, &[&str], &[&str]); 6] = [
+const COMPLAINTS: [(Quirk, &[&str], &[&str]); 7] = [
     (Quirk::NoStreamOptions, &["stream_options", "include_usage"], &[]),
     (Quirk::CompletionTokens, &["max_completion_tokens"], &[]),
     (Quirk::AlwaysReasoning, &["reasoning_content"], &["missing", "passed back", "required"]),
     (Quirk::NoEcho, &["reasoning", "encrypted_content"], &[]),
     (Quirk::SignCalls, &["thought_signature", "thought signature"], &[]),
     (Quirk::NoSystemRole, &["system"], &["not supported", "unsupported", "not support"]),
+    (Quirk::NoResponseFormat, &["response_format", "response format", "schema", "structured output", "grammar"], &[]),
 ];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -36,7 +36,7 @@ struct Body<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     max_completion_tokens: Option<u32>,
     #[serde(flatten)]
-    extra: &'a Map<String, Value>,
+    extra: Cow<'a, Map<String, Value>>,
 }
 
 #[derive(Serialize)]
@@ -126,8 +126,23 @@ pub fn write(
     endpoint: &EndpointSettings,
     quirks: Quirks,
 ) -> serde_json::Result<Vec<u8>> {
+    let mut extra = Cow::Borrowed(&endpoint.extra_body);
+    let mut stated_schema = String::new();
+    match request.reply_schema {
+        Some(schema) if quirks.has(Quirk::NoResponseFormat) => {
+            stated_schema = format!("Reply with only JSON that matches this schema: {schema}");
+        }
+        Some(schema) => {
+            let format =
+                json!({"type": "json_schema", "json_schema": {"name": "reply", "strict": true, "schema": schema}});
+            extra.to_mut().insert("response_format".to_owned(), format);
+        }
+        None => {}
+    }
     let mut transcript = Transcript { model, quirks, messages: Vec::new(), ids: HashSet::new() };
-    transcript.say(if quirks.has(Quirk::NoSystemRole) { Role::User } else { Role::System }, request.system);
+    let system_role = if quirks.has(Quirk::NoSystemRole) { Role::User } else { Role::System };
+    transcript.say(system_role, request.system);
+    transcript.say(system_role, &stated_schema);
     for message in request.messages {
         match message {
             Message::User(text) => transcript.say(Role::User, text),
@@ -147,7 +162,7 @@ pub fn write(
         stream_options: (!quirks.has(Quirk::NoStreamOptions)).then_some(StreamOptions { include_usage: true }),
         max_tokens: endpoint.max_tokens.filter(|_| !quirks.has(Quirk::CompletionTokens)),
         max_completion_tokens: endpoint.max_tokens.filter(|_| quirks.has(Quirk::CompletionTokens)),
-        extra: &endpoint.extra_body,
+        extra,
     })
 }
 

@@ -88,6 +88,7 @@ impl Service {
 
         let request = Request {
             executor: EXECUTOR_VERSION,
+            designer: self.delegation.designer,
             budget: self.settings.budget(&given, &mut problems),
             message: given.message,
             team: None,

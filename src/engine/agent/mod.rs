@@ -1,7 +1,9 @@
 //! One LLM node: its prompt, and the loop of model and tools.
 
 mod calls;
+mod led;
 pub mod material;
+mod mistakes;
 mod model_loop;
 mod output_schema;
 mod prepare;
@@ -22,6 +24,7 @@ use crate::{
     },
     store,
 };
+pub use led::{Form, LedSteps, MAX_PRELOADED_SKILLS};
 pub use output_schema::OutputSchema;
 pub use prepare::{NodePreparer, PreparedNode};
 pub use prompt::conversation;
@@ -34,6 +37,9 @@ pub const RESERVED_TOOLS: [&str; 2] = [toolbox::EXIT_LOOP, routes::CHOOSE_ROUTE]
 #[async_trait]
 pub trait Delegator: Send + Sync {
     async fn guidance(&self, scope: &SessionScope) -> store::Result<(String, Vec<Arc<ToolSpec>>)>;
+
+    /// Runs the coordinator's execution, to its answer or its handoff.
+    async fn coordinate(&self, context: &RunContext, input: &LlmInput<'_>) -> Result<LlmOutput, Failure>;
 
     /// Safe to repeat. A handoff comes back as the outcome's `control`.
     async fn call(&self, context: &RunContext, name: &str, arguments: &Map<String, Value>) -> CallOutcome;
@@ -71,9 +77,11 @@ impl<'a> LlmInput<'a> {
 
     /// Replays what the journal has of this execution, and does the rest.
     pub async fn run(&self, context: &RunContext) -> Result<LlmOutput, Failure> {
-        let name =
-            |failure: Failure| Failure { message: format!("{}: {}", self.execution.node, failure.message), ..failure };
-        model_loop::ModelLoop::new(context, self).run().await.map_err(name)
+        model_loop::ModelLoop::new(context, self).run().await.map_err(|failure| self.name_failure(failure))
+    }
+
+    pub fn name_failure(&self, failure: Failure) -> Failure {
+        Failure { message: format!("{}: {}", self.execution.node, failure.message), ..failure }
     }
 }
 
@@ -84,4 +92,6 @@ pub struct LlmOutput {
     pub exit_loop: bool,
     pub route: Option<String>,
     pub handoff: Option<Arc<Team>>,
+    /// After how many replies a coordinator proved unable to use its tools.
+    pub gave_up_after: Option<usize>,
 }

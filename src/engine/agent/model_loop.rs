@@ -5,6 +5,8 @@ use std::sync::Arc;
 use super::{
     LlmInput, LlmOutput,
     calls::Calls,
+    led,
+    mistakes::{Mistakes, Verdict},
     prompt::{self, Transcript},
     routes::CHOOSE_ROUTE,
     toolbox::Toolbox,
@@ -13,7 +15,7 @@ use crate::{
     base::{Failure, FailureCode, Tokens},
     engine::{
         context::RunContext,
-        format::{Control, Execution, Fact},
+        format::{Control, Execution, Fact, Rules},
     },
     model::{CutOff, Message, Observer, Reply, Request},
 };
@@ -57,9 +59,12 @@ impl<'a> ModelLoop<'a> {
     pub async fn run(mut self) -> Result<LlmOutput, Failure> {
         let execution = self.input.execution;
         let mut index = 0;
+        let mut opening = led::skill_loading(self.context, self.input, &self.toolbox);
+        let may_give_up = self.input.delegator.is_some() && self.context.rules != Rules::First;
+        let mut mistakes = may_give_up.then(Mistakes::default);
         loop {
-            let replayed =
-                self.context.journal.replay().replies.get_mut(&execution.path).and_then(|replay| replay.pop_front());
+            let stored = || self.context.journal.replay().replies.get_mut(&execution.path)?.pop_front();
+            let replayed = opening.take().or_else(stored);
             let is_new = replayed.is_none();
             let reply = match replayed {
                 Some(reply) => reply,
@@ -68,6 +73,7 @@ impl<'a> ModelLoop<'a> {
             let calls = Calls { context: self.context, execution, toolbox: &self.toolbox, reply: index };
             let outcomes = if reply.calls.is_empty() { Vec::new() } else { Box::pin(calls.run(&reply.calls)).await };
             index += 1;
+            let verdict = mistakes.as_mut().map(|mistakes| mistakes.review(&reply, &outcomes, &self.toolbox));
             let mut chose_route = false;
             let mut results = Vec::new();
             for outcome in outcomes {
@@ -79,7 +85,15 @@ impl<'a> ModelLoop<'a> {
                 }
                 results.push(outcome.result_json);
             }
-            match self.judge(&reply, chose_route, is_new)? {
+            let next = match verdict {
+                Some(Verdict::GiveUp) => return Ok(LlmOutput { gave_up_after: Some(index), ..self.finished }),
+                Some(Verdict::CallAsText) => {
+                    led::reject_reply(self.context, self.input, "the model wrote a tool call as text");
+                    Next::tell("That was text, so nothing was run. Make it a real tool call.")
+                }
+                Some(Verdict::Usual) | None => self.judge(&reply, chose_route, is_new)?,
+            };
+            match next {
                 Next::Finish => return Ok(self.finished),
                 Next::GoOn(remark) => {
                     if !reply.calls.is_empty() {
@@ -181,6 +195,7 @@ impl<'a> ModelLoop<'a> {
                 system: &self.system,
                 messages: &self.transcript.messages,
                 tools: &tools,
+                reply_schema: None,
             };
             let model = &self.input.prepared.model;
             match context.services.models.complete(model, request, &mut Recorder { context, execution }).await {
@@ -213,9 +228,9 @@ impl Next {
 }
 
 /// Puts a model call in the journal as it happens.
-struct Recorder<'a> {
-    context: &'a RunContext,
-    execution: &'a Arc<Execution>,
+pub struct Recorder<'a> {
+    pub context: &'a RunContext,
+    pub execution: &'a Arc<Execution>,
 }
 
 impl Observer for Recorder<'_> {

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use crate::{
     base::{Tenant, ToolSpec},
     engine::{
-        format::{Budget, Rules},
+        format::{Budget, Designer, Rules},
         journal::Journal,
     },
     model::{Message, Models},
@@ -50,6 +50,8 @@ pub struct RunContext {
     pub journal: Arc<Journal>,
     pub activity: Arc<Activity>,
     pub rules: Rules,
+    /// The request's, until the coordinator falls back. A replay falls back at the same reply.
+    pub designer: Mutex<Designer>,
     pub budget: Budget,
     pub main_models: Vec<String>,
     pub conversation: Vec<Message>,
@@ -58,4 +60,14 @@ pub struct RunContext {
     pub files: Arc<Mutex<Vec<(String, bool)>>>,
     pub client_tools: Vec<ToolSpec>,
     pub require_approval: HashSet<String>,
+}
+
+impl RunContext {
+    pub fn is_guided(&self) -> bool {
+        *self.designer.lock() == Designer::Guided
+    }
+
+    pub fn begin_guiding(&self) {
+        *self.designer.lock() = Designer::Guided;
+    }
 }

@@ -3,6 +3,7 @@
 mod binding;
 mod create;
 pub mod guidance;
+mod guided;
 mod snapshots;
 mod tools;
 
@@ -13,7 +14,7 @@ use crate::{
     blueprint::Limits,
     engine::{
         context::{Services, SessionScope},
-        format::{Snapshot, Team},
+        format::{Designer, Snapshot, Team},
     },
     resources::catalog::{Collected, Query},
     store::{self, SessionKey},
@@ -25,6 +26,7 @@ pub const DEFAULT_MAX_RESOURCES: usize = 50;
 
 pub struct Settings {
     pub limits: Limits,
+    designer: Designer,
     collection_lifetime: Duration,
     cached_collections: usize,
 }
@@ -33,13 +35,27 @@ impl Settings {
     pub fn read(variables: &Variables) -> Self {
         Self {
             limits: Limits::read(variables),
+            designer: read_designer(variables),
             collection_lifetime: variables.duration("HANDOFF_COLLECTION_TTL", Duration::from_secs(3600)),
             cached_collections: variables.count("HANDOFF_COLLECTION_CACHE", 10_000),
         }
     }
 }
 
+fn read_designer(variables: &Variables) -> Designer {
+    match variables.text("HANDOFF_DESIGNER").map(|name| name.to_lowercase()).as_deref() {
+        None | Some("tools") => Designer::Tools,
+        Some("guided") => Designer::Guided,
+        Some(other) => {
+            variables.reject("HANDOFF_DESIGNER", format!("{other:?} is neither tools nor guided"));
+            Designer::Tools
+        }
+    }
+}
+
 pub struct Delegation {
+    /// That of new runs.
+    pub designer: Designer,
     pub limits: Limits,
     services: Arc<Services>,
     snapshots: Snapshots,
@@ -50,7 +66,13 @@ impl Delegation {
     pub fn new(settings: Settings, services: Arc<Services>) -> Self {
         let snapshots =
             Snapshots::new(services.store.clone(), settings.collection_lifetime, settings.cached_collections);
-        Self { tools: guidance::Tools::new(&settings.limits), limits: settings.limits, services, snapshots }
+        Self {
+            tools: guidance::Tools::new(&settings.limits),
+            limits: settings.limits,
+            designer: settings.designer,
+            services,
+            snapshots,
+        }
     }
 
     /// Asks the sources, and makes their answer the session's collection.

@@ -11,10 +11,10 @@ use super::{
     guidance::{self, COLLECT_RESOURCES, CREATE_AGENTS, REUSE_AGENT},
 };
 use crate::{
-    base::{Refusal, RefusalKind, ToolSpec, shorten},
+    base::{Failure, Refusal, RefusalKind, ToolSpec, shorten},
     blueprint::{self, Blueprint},
     engine::{
-        agent::Delegator,
+        agent::{Delegator, LlmInput, LlmOutput},
         context::{RunContext, SessionScope},
         format::{AgentResult, AgentStatus, CallOutcome, Control, Team, llm_nodes},
     },
@@ -170,6 +170,10 @@ impl Delegation {
 impl Delegator for Delegation {
     async fn guidance(&self, scope: &SessionScope) -> store::Result<(String, Vec<Arc<ToolSpec>>)> {
         Ok((guidance::INSTRUCTION.to_owned(), self.tools(Some(scope.session)).await?))
+    }
+
+    async fn coordinate(&self, context: &RunContext, input: &LlmInput<'_>) -> Result<LlmOutput, Failure> {
+        self.design(context, input).await
     }
 
     async fn call(&self, context: &RunContext, name: &str, arguments: &Map<String, Value>) -> CallOutcome {

@@ -149,6 +149,7 @@ impl Executor {
             journal,
             activity,
             rules,
+            designer: Mutex::new(request.designer),
             budget: request.budget,
             main_models: request.main_models,
             conversation: agent::conversation(request.history.unwrap_or(contents.conversation), max_bytes),
@@ -175,7 +176,9 @@ impl Executor {
             Arc::new(Execution { agent: String::new(), node: "coordinator".to_owned(), path: "0".to_owned() });
         let prepared = on_main_model(context, instruction)?;
         let delegator = Some((self.delegator.as_ref(), tools.as_slice()));
-        Ok(run_alone(context, LlmInput { schema, delegator, ..LlmInput::new(&execution, &prepared) }).await?)
+        let input = LlmInput { schema, delegator, ..LlmInput::new(&execution, &prepared) };
+        let body = self.delegator.coordinate(context, &input);
+        Ok(run_recorded(&context.journal, &execution, 0, true, body, |finished| &finished.output).await?)
     }
 }
 

@@ -15,6 +15,6 @@ pub use command::{Interest, RunCommand};
 pub use fact::{
     Answer, Call, CallOutcome, Conclusion, Control, Ending, Entry, Execution, Fact, Question, Warning, WarningCode,
 };
-pub use request::{EXECUTOR_VERSION, Request, Rules};
+pub use request::{Designer, EXECUTOR_VERSION, Request, Rules};
 pub use row::Pages;
 pub use team::{Binding, Team, llm_nodes};

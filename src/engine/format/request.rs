@@ -19,6 +19,23 @@ pub enum Rules {
     Current,
 }
 
+/// How the coordinator comes to a team.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Designer {
+    /// The model calls the delegation tools.
+    #[default]
+    Tools,
+    /// The server asks the model short questions, and makes the calls.
+    Guided,
+}
+
+impl Designer {
+    fn is_default(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Request {
     pub executor: u32,
@@ -31,6 +48,8 @@ pub struct Request {
     pub require_approval: Vec<String>,
     pub output_schema: Option<String>,
     pub budget: Budget,
+    #[serde(default, skip_serializing_if = "Designer::is_default")]
+    pub designer: Designer,
 }
 
 impl Request {

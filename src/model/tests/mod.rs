@@ -61,7 +61,7 @@ async fn read(body: impl AsRef<[u8]>, size: usize) -> (Result<Reply, Fault>, Hea
 
 /// The body of a request with the system prompt `Rules.` and no tools.
 fn written(messages: &[Message], model: &str, quirks: Quirks) -> Value {
-    let request = Request { tenant: &Tenant::default(), system: "Rules.", messages, tools: &[] };
+    let request = Request { tenant: &Tenant::default(), system: "Rules.", messages, tools: &[], reply_schema: None };
     let settings = Settings::read(&Variables::default());
     serde_json::from_slice(&super::request::write(&request, model, &settings.endpoints[0], quirks).unwrap()).unwrap()
 }

@@ -44,7 +44,7 @@ async fn an_attempt_is_a_span_whose_context_the_provider_is_sent() {
     let settings = Settings::read(&variables(&[("MODEL_AGENT_API_BASE", &base), ("MODEL_AGENT_NAME", "m")]));
     let models = Models::new(settings, None);
     let selection = models.select(&Choice::default(), &[]).unwrap();
-    let request = Request { tenant: &Tenant::default(), system: "", messages: &[], tools: &[] };
+    let request = Request { tenant: &Tenant::default(), system: "", messages: &[], tools: &[], reply_schema: None };
     let reply = models.complete(&selection, request, &mut Heard::default()).await.unwrap();
 
     // The connection is still pooled, and must not have kept the span open.

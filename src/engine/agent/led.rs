@@ -1,0 +1,158 @@
+//! Steps that the server takes for a model that is weak at calling tools. They are journaled, replayed and paid for
+//! like those of the model's own loop.
+
+use serde_json::{Map, Value, json};
+
+use super::{LlmInput, OutputSchema, calls::Calls, model_loop::Recorder, toolbox::Toolbox};
+use crate::{
+    base::{Failure, FailureCode, Tokens},
+    engine::{
+        context::RunContext,
+        format::{CallOutcome, Fact},
+    },
+    model::{Call, Message, Observer, Reply, Request},
+};
+
+/// The most skills that a node is given without asking. With more, most would be beside the point.
+pub const MAX_PRELOADED_SKILLS: usize = 3;
+const LOAD_SKILL: &str = "load_skill";
+
+/// A question whose reply is a JSON value.
+pub struct Form {
+    pub system: &'static str,
+    pub messages: Vec<Message>,
+    pub schema: Value,
+}
+
+/// One execution in which the server chooses the questions and makes the calls.
+pub struct LedSteps<'a> {
+    context: &'a RunContext,
+    input: &'a LlmInput<'a>,
+    /// Numbers the calls, whose ids must differ from those that the execution has already made.
+    step: usize,
+}
+
+impl<'a> LedSteps<'a> {
+    pub fn new(context: &'a RunContext, input: &'a LlmInput<'a>, first_step: usize) -> Self {
+        Self { context, input, step: first_step }
+    }
+
+    /// Tells listeners that the last reply is void, and why.
+    pub fn reject_reply(&self, reason: &str) {
+        reject_reply(self.context, self.input, reason);
+    }
+
+    /// A value that matches the form's schema, or `None` if the model twice gave none.
+    pub async fn ask(&self, mut form: Form) -> Result<Option<Value>, Failure> {
+        let schema = OutputSchema::parse(&form.schema.to_string())
+            .map_err(|wrong| FailureCode::Internal.because(format!("a question's schema {wrong}")))?;
+        let read = |reply: &Reply| -> Result<Value, String> {
+            serde_json::from_str(schema.check(&reply.text)?).map_err(|error| error.to_string())
+        };
+        let first = self.reply(&form).await?;
+        let wrong = match read(&first) {
+            Ok(value) => return Ok(Some(value)),
+            Err(wrong) => wrong,
+        };
+        self.reject_reply(&format!("the reply does not match the question's schema: {wrong}"));
+        let remark =
+            format!("That cannot be used: {wrong}. Reply with only JSON that matches this schema: {}", schema.text);
+        form.messages.extend([Message::Assistant(first.text.into()), Message::User(remark.into())]);
+        let second = read(&self.reply(&form).await?);
+        if let Err(wrong) = &second {
+            self.reject_reply(&format!("the second reply cannot be used either, so a default stands in: {wrong}"));
+        }
+        Ok(second.ok())
+    }
+
+    /// Calls one of the node's tools, as if the model had.
+    pub async fn call(&mut self, name: &str, arguments: Value) -> CallOutcome {
+        let toolbox = Toolbox::new(self.context, self.input);
+        let calls =
+            Calls { context: self.context, execution: self.input.execution, toolbox: &toolbox, reply: self.step };
+        self.step += 1;
+        let outcomes = Box::pin(calls.run(&[call(name, arguments)])).await;
+        outcomes.into_iter().next().unwrap_or_else(|| CallOutcome::error("the call gave no result"))
+    }
+
+    async fn reply(&self, form: &Form) -> Result<Reply, Failure> {
+        let (context, execution) = (self.context, self.input.execution);
+        let journal = &context.journal;
+        let replayed = journal.replay().replies.get_mut(&execution.path).and_then(|replies| replies.pop_front());
+        if let Some(reply) = replayed {
+            return Ok(reply);
+        }
+        let interrupted = journal.replay().interrupted.remove(&execution.path);
+        if interrupted {
+            journal.retry(execution, "the server stopped during this reply", false);
+        }
+        let _work = context.activity.begin().await;
+        journal.settle().await;
+        let request = Request {
+            tenant: &context.scope.tenant,
+            system: form.system,
+            messages: &form.messages,
+            tools: &[],
+            reply_schema: Some(&form.schema),
+        };
+        let mut recorder = AsReasoning(Recorder { context, execution });
+        let reply = context.services.models.complete(&self.input.prepared.model, request, &mut recorder).await?;
+        journal.record(Some(execution), Fact::Reply(Box::new(reply.clone())));
+        Ok(reply)
+    }
+}
+
+/// Announces a retry, unless the journal has a later step, which shows that an earlier holder of the run did.
+pub fn reject_reply(context: &RunContext, input: &LlmInput<'_>, reason: &str) {
+    let path = &input.execution.path;
+    let has_later_step = {
+        let replay = context.journal.replay();
+        let has_ended = replay.executions.get(path).is_some_and(Option::is_some);
+        has_ended || replay.replies.get(path).is_some_and(|replies| !replies.is_empty())
+    };
+    if !has_later_step {
+        context.journal.retry(input.execution, reason, true);
+    }
+}
+
+/// A node's first reply in a guided run, which loads its skills: a small model would answer without reading them.
+pub fn skill_loading(context: &RunContext, input: &LlmInput<'_>, toolbox: &Toolbox<'_>) -> Option<Reply> {
+    let skills = &input.prepared.skills;
+    if !context.is_guided() || !(1..=MAX_PRELOADED_SKILLS).contains(&skills.len()) {
+        return None;
+    }
+    // A leaf factory may have taken the tool away.
+    toolbox.find(LOAD_SKILL)?;
+    let calls = skills.iter().map(|(name, _)| call(LOAD_SKILL, json!({"skill_name": name})));
+    Some(Reply { calls: calls.collect(), ..Reply::default() })
+}
+
+fn call(name: &str, arguments: Value) -> Call {
+    let arguments = if let Value::Object(fields) = arguments { fields } else { Map::new() };
+    Call { name: name.to_owned(), arguments: Ok(arguments), id: String::new(), extra_content: None }
+}
+
+/// Reports a reply's text as reasoning, because clients show the coordinator's text as the answer.
+struct AsReasoning<'a>(Recorder<'a>);
+
+impl Observer for AsReasoning<'_> {
+    fn attempt(&mut self, model: &str) -> Result<(), Failure> {
+        self.0.attempt(model)
+    }
+
+    fn text(&mut self, delta: &str) {
+        self.0.reasoning(delta);
+    }
+
+    fn reasoning(&mut self, delta: &str) {
+        self.0.reasoning(delta);
+    }
+
+    fn used(&mut self, model: &str, tokens: Tokens) {
+        self.0.used(model, tokens);
+    }
+
+    fn retrying(&mut self, reason: &str) {
+        self.0.retrying(reason);
+    }
+}
