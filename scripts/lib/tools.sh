@@ -63,7 +63,6 @@ python_venv() {
 
 need_buf() { conda_tool buf=1.66.0 buf; }
 need_grpcurl() { conda_tool grpcurl=1.9.3 grpcurl; }
-need_llama() { conda_tool 'llama.cpp=9222' llama-server; }
 need_nginx() { conda_tool nginx=1.31.1 && ln -sf ../nginx/sbin/nginx "$HANDOFF_TOOLS_DIR/bin/nginx"; }
 need_postgres() { conda_tool postgresql=18.6 initdb pg_ctl pg_isready postgres psql createdb; }
 need_python() { python_venv venv tests/requirements.txt; }
@@ -102,14 +101,4 @@ need_generators() {
   go_tool protoc-gen-go google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
   go_tool protoc-gen-go-grpc google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2
   python_venv stubs-venv scripts/requirements/stubs.txt
-}
-
-convert_model() { "$HANDOFF_TOOLS_DIR/model-venv/bin/python" scripts/small-model/convert.py "$1" && rm -r "$1/download"; }
-
-need_model_python() { python_venv model-venv scripts/requirements/model.txt; }
-
-need_small_model() {
-  need_llama
-  need_model_python
-  install_once small-model "$(cksum <scripts/small-model/convert.py)" convert_model
 }

@@ -1,7 +1,7 @@
-"""Downloads SmolLM2-360M-Instruct and writes it as a GGUF file for llama.cpp, with no need for torch."""
+"""Downloads a SmolLM model and writes it as a GGUF file for llama.cpp, with no need for torch."""
 
+import argparse
 import json
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,9 +10,12 @@ import gguf
 import numpy as np
 from huggingface_hub import snapshot_download
 from numpy.typing import NDArray
+from tqdm import tqdm
 
-MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 Weights = NDArray[np.float32]
+
+# For each `model_type`: llama.cpp's architecture, and its name for the way that text is split before tokenizing.
+FAMILIES = {"llama": (gguf.MODEL_ARCH.LLAMA, "smollm"), "smollm3": (gguf.MODEL_ARCH.SMOLLM3, "smaug-bpe")}
 
 
 def read_weights(path: Path) -> Iterator[tuple[str, Weights]]:
@@ -36,7 +39,6 @@ def pair_rotary_rows(weights: Weights, head_size: int) -> Weights:
 
 
 def add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
-    writer.add_name(MODEL)
     writer.add_block_count(config["num_hidden_layers"])
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])
@@ -47,32 +49,44 @@ def add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
     writer.add_rope_freq_base(config["rope_theta"])
 
 
-def add_tokenizer(writer: gguf.GGUFWriter, folder: Path) -> None:
+def add_tokenizer(writer: gguf.GGUFWriter, folder: Path, splitting: str) -> None:
     tokenizer = json.loads((folder / "tokenizer.json").read_bytes())
-    ids = tokenizer["model"]["vocab"]
-    special = {token["content"] for token in tokenizer["added_tokens"] if token["special"]}
+    added = tokenizer["added_tokens"]
+    ids = tokenizer["model"]["vocab"] | {token["content"]: token["id"] for token in added}
+    types = {
+        token["content"]: gguf.TokenType.CONTROL if token["special"] else gguf.TokenType.USER_DEFINED for token in added
+    }
     tokens = sorted(ids, key=ids.get)
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre(splitting)
     writer.add_token_list(tokens)
-    writer.add_token_types([gguf.TokenType.CONTROL if token in special else gguf.TokenType.NORMAL for token in tokens])
+    writer.add_token_types([types.get(token, gguf.TokenType.NORMAL) for token in tokens])
     gguf.SpecialVocab(folder, load_merges=True).add_to_gguf(writer, quiet=True)
 
 
-def convert(folder: Path, output: Path) -> None:
+def convert(folder: Path, output: Path, quantization: gguf.GGMLQuantizationType) -> None:
     config = json.loads((folder / "config.json").read_bytes())
-    writer = gguf.GGUFWriter(output, "llama")
+    architecture, splitting = FAMILIES[config["model_type"]]
+    writer = gguf.GGUFWriter(output, gguf.MODEL_ARCH_NAMES[architecture])
     add_shape(writer, config)
-    add_tokenizer(writer, folder)
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    for name, weights in read_weights(folder / "model.safetensors"):
-        if name.endswith(("q_proj.weight", "k_proj.weight")):
-            weights = pair_rotary_rows(weights, config["hidden_size"] // config["num_attention_heads"])
-        new_name = names.get_name(name, try_suffixes=[".weight"])
-        if new_name is None:
-            raise SystemExit(f"llama.cpp has no name for the tensor {name}")
-        kind = gguf.GGMLQuantizationType.Q8_0 if weights.ndim == 2 else gguf.GGMLQuantizationType.F32
-        writer.add_tensor(new_name, gguf.quantize(weights, kind), raw_dtype=kind)
+    add_tokenizer(writer, folder, splitting)
+    names = gguf.get_tensor_name_map(architecture, config["num_hidden_layers"])
+    shards = sorted(folder.glob("*.safetensors"))
+    with tqdm(desc="converting", total=sum(shard.stat().st_size for shard in shards), unit="B", unit_scale=True) as bar:
+        for name, weights in (tensor for shard in shards for tensor in read_weights(shard)):
+            if name.endswith(("q_proj.weight", "k_proj.weight")):
+                weights = pair_rotary_rows(weights, config["hidden_size"] // config["num_attention_heads"])
+            new_name = names.get_name(name, try_suffixes=[".weight"])
+            if new_name is None:
+                raise SystemExit(f"llama.cpp has no name for the tensor {name}")
+            kind = quantization
+            if weights.ndim == 1:
+                kind = gguf.GGMLQuantizationType.F32
+            elif new_name == "token_embd.weight":
+                # These weights also choose each output token, so they suffer most from rounding.
+                kind = gguf.GGMLQuantizationType.Q8_0
+            writer.add_tensor(new_name, gguf.quantize(weights, kind), raw_dtype=kind)
+            bar.update(weights.size * 2)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -80,9 +94,12 @@ def convert(folder: Path, output: Path) -> None:
 
 
 if __name__ == "__main__":
-    target = Path(sys.argv[1])
-    files = ["config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"]
-    print(f"downloading {MODEL} (724 MB)", file=sys.stderr)
-    download = snapshot_download(MODEL, allow_patterns=files, local_dir=target / "download")
-    print("converting it for llama.cpp", file=sys.stderr)
-    convert(Path(download), target / "model.gguf")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", help="its name on Hugging Face")
+    parser.add_argument("quantization", choices=["Q4_0", "Q8_0"])
+    parser.add_argument("folder", type=Path, help="gets download/ and model.gguf")
+    arguments = parser.parse_args()
+    download = arguments.folder / "download"
+    files = ["config.json", "tokenizer.json", "tokenizer_config.json", "*.safetensors"]
+    snapshot_download(arguments.model, allow_patterns=files, local_dir=download)
+    convert(download, arguments.folder / "model.gguf", gguf.GGMLQuantizationType[arguments.quantization])
