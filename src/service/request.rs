@@ -82,14 +82,14 @@ pub(super) struct CheckedStart {
 impl Service {
     pub(super) fn check_start(&self, caller: &Caller, mut given: StartRun) -> Result<CheckedStart, Refusal> {
         let mut problems = check_ids(&given);
-        problems.append(&mut given.problems);
         problems.extend(self.check_target(&given));
         problems.extend(check_lengths(&given));
+        problems.append(&mut given.problems);
 
         let request = Request {
             executor: EXECUTOR_VERSION,
             designer: self.delegation.designer,
-            budget: self.settings.budget(&given, &mut problems),
+            budget: self.settings.budget(&given),
             message: given.message,
             team: None,
             main_models: given.model_names.into_iter().filter_map(blueprint::unless_blank).collect(),
@@ -99,7 +99,9 @@ impl Service {
             output_schema: given.output_schema_json.and_then(blueprint::unless_blank),
         };
         let attachments = read_attachments(given.attachments, &mut problems);
+        problems.extend(self.settings.check_budget(&request.budget));
         problems.extend(request.output_schema.as_deref().and_then(check_output_schema));
+        problems.extend(check_tool_names(&request.client_tools));
         if !problems.is_empty() {
             return Err(Refusal::malformed(problems));
         }
@@ -144,12 +146,16 @@ impl Service {
 
 impl Settings {
     /// The server's limits, narrowed by the caller's.
-    fn budget(&self, given: &StartRun, problems: &mut Vec<Problem>) -> Budget {
-        let budget = Budget {
+    fn budget(&self, given: &StartRun) -> Budget {
+        Budget {
             model_calls: given.max_model_calls.unwrap_or(self.max_model_calls),
             tokens: given.max_total_tokens,
             time: given.timeout.unwrap_or(self.max_run_time),
-        };
+        }
+    }
+
+    fn check_budget(&self, budget: &Budget) -> Vec<Problem> {
+        let mut problems = Vec::new();
         if !(1..=self.max_model_calls).contains(&budget.model_calls) {
             let message = format!("must be 1 to {} ({MAX_CALLS_SETTING})", self.max_model_calls);
             problems.push(Problem::new("budget.max_model_calls", message));
@@ -164,7 +170,7 @@ impl Settings {
                 format!("must be above 0 and at most {limit} ({TIMEOUT_SETTING})"),
             ));
         }
-        budget
+        problems
     }
 }
 
@@ -199,25 +205,30 @@ fn read_tools(tools: Vec<ClientTool>, max_tools: usize, problems: &mut Vec<Probl
     if tools.len() > max_tools {
         problems.push(Problem::new("client_tools", format!("there can be at most {max_tools} (HANDOFF_MAX_TOOLS)")));
     }
-    let mut names: HashSet<String> =
-        RESERVED_TOOLS.iter().chain(&guidance::TOOL_NAMES).map(|name| name.to_string()).collect();
     let mut specs = Vec::new();
     for (index, ClientTool { name, description, parameters_json }) in tools.into_iter().enumerate().take(max_tools) {
-        let mut note =
-            |field: &str, fault: String| problems.push(Problem::new(format!("client_tools[{index}].{field}"), fault));
         let parameters = read_parameters(&parameters_json).unwrap_or_else(|fault| {
-            note("parameters_json", fault);
+            problems.push(Problem::new(format!("client_tools[{index}].parameters_json"), fault));
             Value::Null
         });
-        let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
-        if !(1..=64).contains(&name.len()) || !name.bytes().all(is_allowed) {
-            note("name", "must be 1 to 64 ASCII letters, digits, underscores or hyphens".to_owned());
-        } else if !names.insert(name.clone()) {
-            note("name", format!("{name:?} is already the name of another tool"));
-        }
         specs.push(ToolSpec::new(name, description, parameters));
     }
     specs
+}
+
+fn check_tool_names(tools: &[ToolSpec]) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    let mut taken: HashSet<&str> = RESERVED_TOOLS.into_iter().chain(guidance::TOOL_NAMES).collect();
+    for (index, ToolSpec { name, .. }) in tools.iter().enumerate() {
+        let field = format!("client_tools[{index}].name");
+        let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
+        if !(1..=64).contains(&name.len()) || !name.bytes().all(is_allowed) {
+            problems.push(Problem::new(field, "must be 1 to 64 ASCII letters, digits, underscores or hyphens"));
+        } else if !taken.insert(name) {
+            problems.push(Problem::new(field, format!("{name:?} is already the name of another tool")));
+        }
+    }
+    problems
 }
 
 fn read_parameters(text: &str) -> Result<Value, String> {
