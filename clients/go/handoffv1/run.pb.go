@@ -146,6 +146,8 @@ const (
 	WarningCode_WARNING_CODE_OUT_OF_ROUNDS WarningCode = 1
 	// The budget allowed one more model call, so the answering node was told to wrap up without its tools.
 	WarningCode_WARNING_CODE_LAST_CALL WarningCode = 2
+	// The coordinator could not use its tools, so guided design took over.
+	WarningCode_WARNING_CODE_GUIDED_DESIGN WarningCode = 3
 )
 
 // Enum value maps for WarningCode.
@@ -154,11 +156,13 @@ var (
 		0: "WARNING_CODE_UNSPECIFIED",
 		1: "WARNING_CODE_OUT_OF_ROUNDS",
 		2: "WARNING_CODE_LAST_CALL",
+		3: "WARNING_CODE_GUIDED_DESIGN",
 	}
 	WarningCode_value = map[string]int32{
 		"WARNING_CODE_UNSPECIFIED":   0,
 		"WARNING_CODE_OUT_OF_ROUNDS": 1,
 		"WARNING_CODE_LAST_CALL":     2,
+		"WARNING_CODE_GUIDED_DESIGN": 3,
 	}
 )
 
@@ -2250,11 +2254,12 @@ const file_handoff_v1_run_proto_rawDesc = "" +
 	"\x14NODE_STATE_COMPLETED\x10\x01\x12\x15\n" +
 	"\x11NODE_STATE_FAILED\x10\x02\x12\x18\n" +
 	"\x14NODE_STATE_CANCELLED\x10\x03\x12\x16\n" +
-	"\x12NODE_STATE_SKIPPED\x10\x04*g\n" +
+	"\x12NODE_STATE_SKIPPED\x10\x04*\x87\x01\n" +
 	"\vWarningCode\x12\x1c\n" +
 	"\x18WARNING_CODE_UNSPECIFIED\x10\x00\x12\x1e\n" +
 	"\x1aWARNING_CODE_OUT_OF_ROUNDS\x10\x01\x12\x1a\n" +
-	"\x16WARNING_CODE_LAST_CALL\x10\x02*\xbc\x01\n" +
+	"\x16WARNING_CODE_LAST_CALL\x10\x02\x12\x1e\n" +
+	"\x1aWARNING_CODE_GUIDED_DESIGN\x10\x03*\xbc\x01\n" +
 	"\bRunState\x12\x19\n" +
 	"\x15RUN_STATE_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11RUN_STATE_RUNNING\x10\x01\x12\x17\n" +

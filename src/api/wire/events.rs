@@ -84,6 +84,7 @@ fn event(entry: &Entry) -> Option<Event> {
 
 fn warning(warning: &Warning) -> wire::Warning {
     let code = match warning.code {
+        WarningCode::GuidedDesign => wire::WarningCode::GuidedDesign,
         WarningCode::OutOfRounds => wire::WarningCode::OutOfRounds,
         WarningCode::LastCall => wire::WarningCode::LastCall,
         WarningCode::Unknown => wire::WarningCode::Unspecified,

@@ -176,6 +176,7 @@ pub struct Warning {
 pub enum WarningCode {
     OutOfRounds,
     LastCall,
+    GuidedDesign,
     /// A newer release's. Nothing depends on a warning's code, so the run stays readable.
     #[serde(other)]
     Unknown,

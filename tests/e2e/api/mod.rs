@@ -3,6 +3,7 @@
 mod bad_requests;
 mod collections;
 mod coordinator;
+mod guided;
 mod own_agent;
 
 use serde_json::{Value, json};

@@ -18,7 +18,7 @@ use crate::{
     engine::{
         agent::{LedSteps, LlmInput, LlmOutput, PreparedNode},
         context::RunContext,
-        format::Control,
+        format::{Control, Warning, WarningCode},
     },
 };
 use offer::{Offer, Resource};
@@ -26,7 +26,8 @@ use questions::{Needs, Plan, Topic};
 use team::Design;
 
 const SMALL_TALK: &str = "You are a helpful assistant. Reply briefly, in the language of the user's message.";
-const FALLING_BACK: &str = "the model keeps failing to make a usable call, so guided design takes over";
+const FALLING_BACK: &str = "the model keeps failing to make a usable call, so guided design takes over; \
+                            set HANDOFF_DESIGNER=guided to start with it";
 
 impl Delegation {
     /// Runs the coordinator with the run's designer.
@@ -42,7 +43,9 @@ impl Delegation {
         }
         let mut steps = LedSteps::new(context, input, gave_up_after.unwrap_or(0));
         if gave_up_after.is_some() {
-            steps.reject_reply(FALLING_BACK);
+            steps.reject_reply("the call could not be used");
+            let warning = Warning { code: WarningCode::GuidedDesign, message: FALLING_BACK.to_owned() };
+            context.journal.warn(Some(input.execution), warning);
         }
         let named = |failure| input.name_failure(failure);
         let request = questions::request_text(context);

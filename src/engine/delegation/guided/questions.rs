@@ -10,7 +10,7 @@ use super::offer::{Offer, Resource};
 use crate::{
     base::{one_line, shorten},
     engine::{
-        agent::{Form, MAX_PRELOADED_SKILLS},
+        agent::{Form, MAX_PRELOADED_SKILLS, material::Tag},
         context::RunContext,
     },
     model::Message,
@@ -244,9 +244,8 @@ fn both_ends(text: &str) -> String {
     }
 }
 
-/// No text can close its tag or open another.
-fn tagged(tag: &str, text: &str) -> String {
-    format!("<{tag}>\n{}\n</{tag}>", text.replace('<', "&lt;"))
+fn tagged(name: &'static str, text: &str) -> String {
+    Tag::new(name).around(text)
 }
 
 fn form(system: &'static str, examples: impl IntoIterator<Item = (String, Value)>, ask: &str, schema: Value) -> Form {

@@ -90,6 +90,8 @@ class _WarningCodeEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._En
     """A loop used all its rounds, and no node ended it."""
     WARNING_CODE_LAST_CALL: _WarningCode.ValueType  # 2
     """The budget allowed one more model call, so the answering node was told to wrap up without its tools."""
+    WARNING_CODE_GUIDED_DESIGN: _WarningCode.ValueType  # 3
+    """The coordinator could not use its tools, so guided design took over."""
 
 class WarningCode(_WarningCode, metaclass=_WarningCodeEnumTypeWrapper):
     """The kinds of cause for a Warning."""
@@ -100,6 +102,8 @@ WARNING_CODE_OUT_OF_ROUNDS: WarningCode.ValueType  # 1
 """A loop used all its rounds, and no node ended it."""
 WARNING_CODE_LAST_CALL: WarningCode.ValueType  # 2
 """The budget allowed one more model call, so the answering node was told to wrap up without its tools."""
+WARNING_CODE_GUIDED_DESIGN: WarningCode.ValueType  # 3
+"""The coordinator could not use its tools, so guided design took over."""
 global___WarningCode = WarningCode
 
 class _RunState:
