@@ -57,6 +57,7 @@ impl Builder {
     /// Runs the command that the process's arguments name. Call it from `main`, outside any async runtime.
     pub fn run(self) -> std::process::ExitCode {
         resources::documents::serve_if_worker();
+        engine::schemas::serve_if_worker();
         cli::main(self.extensions)
     }
 }

@@ -9,6 +9,8 @@ use aws_lc_rs::digest;
 pub struct Tenant(Arc<str>);
 
 impl Tenant {
+    const DEFAULT: &str = "default";
+
     pub fn new(name: &str) -> Self {
         Self(name.into())
     }
@@ -16,11 +18,16 @@ impl Tenant {
     pub fn as_str(&self) -> &str {
         &self.0
     }
+
+    /// Whether this is the only tenant of a server that has no others.
+    pub fn is_default(&self) -> bool {
+        self.as_str() == Self::DEFAULT
+    }
 }
 
 impl Default for Tenant {
     fn default() -> Self {
-        Self::new("default")
+        Self::new(Self::DEFAULT)
     }
 }
 

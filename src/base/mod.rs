@@ -1,17 +1,20 @@
 //! What every layer shares: errors, ids, usage, settings, telemetry and HTTP clients. It imports no other layer.
 
+mod capacity;
 mod cores;
 mod error;
 mod ids;
 pub mod net;
 mod settings;
+pub mod subprocess;
 pub mod telemetry;
 #[cfg(test)]
-mod testing;
+pub mod testing;
 mod text;
 mod usage;
 mod values;
 
+pub use capacity::Capacity;
 pub use cores::Cores;
 pub use error::{Failure, FailureCode, Problem, Refusal, RefusalKind};
 pub use ids::{Tenant, new_id, sha256_hex};

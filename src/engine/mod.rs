@@ -7,4 +7,5 @@ pub mod delegation;
 pub mod executor;
 pub mod format;
 pub mod journal;
+pub mod schemas;
 pub mod supervisor;

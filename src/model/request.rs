@@ -150,8 +150,9 @@ pub fn write(
             Message::Exchange { reply, results } => transcript.exchange(reply, results)?,
         }
     }
+    let mut rewriter = schema::Rewriter::default();
     let tools = request.tools.iter().map(|tool| {
-        let parameters = schema::portable(&tool.parameters);
+        let parameters = rewriter.portable(&tool.parameters);
         Tool { function: Declaration { name: &tool.name, description: &tool.description, parameters } }
     });
     serde_json::to_vec(&Body {

@@ -10,12 +10,13 @@ use crate::{
     base::{Problem, Refusal, RefusalKind, ToolSpec, Utterance, new_id},
     blueprint::{self, Blueprint},
     engine::{
-        agent::{OutputSchema, RESERVED_TOOLS},
+        agent::RESERVED_TOOLS,
         delegation::guidance,
         format::{
             Budget, EXECUTOR_VERSION, Request,
             budget::{MAX_CALLS_SETTING, TIMEOUT_SETTING},
         },
+        schemas::NoVerdict,
         supervisor::Start,
     },
     model::Choice,
@@ -25,7 +26,6 @@ use crate::{
 
 const MAX_ATTACHMENTS: usize = 100;
 const MAX_NAMES: usize = 256;
-const MAX_SCHEMA_BYTES: usize = 256 << 10;
 
 /// As the caller gave it: nothing is checked or defaulted yet. Problems name the fields of the proto's `StartRun`.
 pub struct StartRun {
@@ -80,7 +80,7 @@ pub(super) struct CheckedStart {
 }
 
 impl Service {
-    pub(super) fn check_start(&self, caller: &Caller, mut given: StartRun) -> Result<CheckedStart, Refusal> {
+    pub(super) async fn check_start(&self, caller: &Caller, mut given: StartRun) -> Result<CheckedStart, Refusal> {
         let mut problems = check_ids(&given);
         problems.extend(self.check_target(&given));
         problems.extend(check_lengths(&given));
@@ -100,7 +100,9 @@ impl Service {
         };
         let attachments = read_attachments(given.attachments, &mut problems);
         problems.extend(self.settings.check_budget(&request.budget));
-        problems.extend(request.output_schema.as_deref().and_then(check_output_schema));
+        if let Some(schema) = &request.output_schema {
+            problems.extend(self.check_output_schema(caller, schema).await?);
+        }
         problems.extend(check_tool_names(&request.client_tools));
         if !problems.is_empty() {
             return Err(Refusal::malformed(problems));
@@ -123,6 +125,17 @@ impl Service {
             attachments,
         };
         Ok(CheckedStart { may_be_retry, target: given.target, task: given.task, start })
+    }
+
+    async fn check_output_schema(&self, caller: &Caller, schema: &str) -> Result<Option<Problem>, Refusal> {
+        let fault = match self.services.schemas.accept(&caller.tenant, schema).await {
+            Ok(verdict) => verdict.err(),
+            Err(reason @ (NoVerdict::TooSlow(_) | NoVerdict::TooLarge)) => Some(reason.to_string()),
+            Err(reason @ NoVerdict::NoWorker(_)) => {
+                return Err(RefusalKind::Unavailable.because(format!("the output schema {reason}")));
+            }
+        };
+        Ok(fault.map(|fault| Problem::new("output_schema_json", fault)))
     }
 
     fn check_target(&self, given: &StartRun) -> Vec<Problem> {
@@ -191,14 +204,6 @@ fn check_lengths(given: &StartRun) -> impl Iterator<Item = Problem> {
     ];
     let too_long = lengths.into_iter().filter(|(_, length, limit)| length > limit);
     too_long.map(|(field, _, limit)| Problem::new(field, format!("can have at most {limit} items")))
-}
-
-fn check_output_schema(schema: &str) -> Option<Problem> {
-    let fault = match schema.len() > MAX_SCHEMA_BYTES {
-        true => format!("is longer than {MAX_SCHEMA_BYTES} bytes"),
-        false => OutputSchema::parse(schema).err()?,
-    };
-    Some(Problem::new("output_schema_json", fault))
 }
 
 fn read_tools(tools: Vec<ClientTool>, max_tools: usize, problems: &mut Vec<Problem>) -> Vec<ToolSpec> {

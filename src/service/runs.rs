@@ -63,7 +63,7 @@ impl Service {
 
     /// Starts a run, or joins the one that an equal request with the same ids started.
     pub async fn start(&self, caller: &Caller, request: StartRun) -> Result<JoinedRun, Refusal> {
-        let CheckedStart { may_be_retry, target, task, mut start } = self.check_start(caller, request)?;
+        let CheckedStart { may_be_retry, target, task, mut start } = self.check_start(caller, request).await?;
         let listener = Listener::new(false);
         let permit = self.supervisor.admit_run(&start.tenant);
         // Starting would find a retried run too, but only after asking for a permit and binding a team.

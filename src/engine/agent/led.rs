@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 
 use super::{LlmInput, OutputSchema, calls::Calls, model_loop::Recorder, toolbox::Toolbox};
 use crate::{
-    base::{Failure, FailureCode, Tokens},
+    base::{Failure, Tokens},
     engine::{
         context::RunContext,
         format::{CallOutcome, Fact},
@@ -44,25 +44,26 @@ impl<'a> LedSteps<'a> {
 
     /// A value that matches the form's schema, or `None` if the model twice gave none.
     pub async fn ask(&self, mut form: Form) -> Result<Option<Value>, Failure> {
-        let schema = OutputSchema::parse(&form.schema.to_string())
-            .map_err(|wrong| FailureCode::Internal.because(format!("a question's schema {wrong}")))?;
-        let read = |reply: &Reply| -> Result<Value, String> {
-            serde_json::from_str(schema.check(&reply.text)?).map_err(|error| error.to_string())
-        };
+        let schema = OutputSchema::load(&self.context.services.schemas, &form.schema.to_string())?;
         let first = self.reply(&form).await?;
-        let wrong = match read(&first) {
+        let wrong = match self.read(&schema, &first).await? {
             Ok(value) => return Ok(Some(value)),
             Err(wrong) => wrong,
         };
         self.reject_reply(&format!("the reply does not match the question's schema: {wrong}"));
         let remark =
-            format!("That cannot be used: {wrong}. Reply with only JSON that matches this schema: {}", schema.text);
+            format!("That cannot be used: {wrong}. Reply with only JSON that matches this schema: {}", schema.text());
         form.messages.extend([Message::Assistant(first.text.into()), Message::User(remark.into())]);
-        let second = read(&self.reply(&form).await?);
+        let second = self.read(&schema, &self.reply(&form).await?).await?;
         if let Err(wrong) = &second {
             self.reject_reply(&format!("the second reply cannot be used either, so a default stands in: {wrong}"));
         }
         Ok(second.ok())
+    }
+
+    async fn read(&self, schema: &OutputSchema, reply: &Reply) -> Result<Result<Value, String>, Failure> {
+        let json = schema.check(self.context, &reply.text).await?;
+        Ok(json.and_then(|json| serde_json::from_str(json).map_err(|error| error.to_string())))
     }
 
     /// Calls one of the node's tools, as if the model had.

@@ -91,7 +91,7 @@ impl<'a> ModelLoop<'a> {
                     led::reject_reply(self.context, self.input, "the model wrote a tool call as text");
                     Next::tell("That was text, so nothing was run. Make it a real tool call.")
                 }
-                Some(Verdict::Usual) | None => self.judge(&reply, chose_route, is_new)?,
+                Some(Verdict::Usual) | None => self.judge(&reply, chose_route, is_new).await?,
             };
             match next {
                 Next::Finish => return Ok(self.finished),
@@ -107,7 +107,7 @@ impl<'a> ModelLoop<'a> {
         }
     }
 
-    fn judge(&mut self, reply: &Reply, chose_route: bool, is_new: bool) -> Result<Next, Failure> {
+    async fn judge(&mut self, reply: &Reply, chose_route: bool, is_new: bool) -> Result<Next, Failure> {
         match reply.cut_off {
             Some(CutOff::InCall) if self.second_chance(RetryReason::CutOffCall) => {
                 return Ok(Next::tell(
@@ -149,7 +149,7 @@ impl<'a> ModelLoop<'a> {
         let output = earlier.as_deref().unwrap_or(&reply.text);
         let checked = match self.input.schema {
             _ if output.trim().is_empty() => Ok(""),
-            Some(schema) => schema.check(output),
+            Some(schema) => schema.check(self.context, output).await?,
             None => Ok(output),
         };
         match checked {

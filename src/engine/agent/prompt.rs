@@ -32,7 +32,7 @@ pub fn system(context: &RunContext, input: &LlmInput<'_>) -> String {
     let files: Vec<_> = newest.iter().map(|(name, attached)| format!("- {name}{}", label(*attached))).collect();
     section("Files in this session:", &files.join("\n"));
     if let Some(schema) = input.schema {
-        section("Your final answer must be only a JSON value that matches this JSON Schema:", &schema.text);
+        section("Your final answer must be only a JSON value that matches this JSON Schema:", schema.text());
     }
     text
 }

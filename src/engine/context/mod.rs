@@ -12,6 +12,7 @@ use crate::{
     engine::{
         format::{Budget, Designer, Rules},
         journal::Journal,
+        schemas::Schemas,
     },
     model::{Message, Models},
     resources::catalog::Catalog,
@@ -27,6 +28,7 @@ pub struct Services {
     pub models: Models,
     pub catalog: Catalog,
     pub sandbox: Sandbox,
+    pub schemas: Schemas,
     pub leaf_factory: Option<Arc<dyn LeafFactory>>,
     pub max_tools: usize,
     pub max_result_bytes: usize,

@@ -87,9 +87,8 @@ impl Executor {
                 format!("the run needs executor {}, and this release has {EXECUTOR_VERSION}", request.executor);
             return Err(FailureCode::ResourceUnavailable.because(reason).into());
         }
-        let schema = request.output_schema.as_deref().map(OutputSchema::parse).transpose();
-        let schema =
-            schema.map_err(|wrong| FailureCode::InvalidOutput.because(format!("the output schema {wrong}")))?;
+        let schema = request.output_schema.as_deref().map(|text| OutputSchema::load(&self.services.schemas, text));
+        let schema = schema.transpose()?;
         let (context, target) =
             self.load_context(head, request, journal, activity).boxed().await.map_err(Stop::Store)?;
         let output = match target {
@@ -104,10 +103,10 @@ impl Executor {
         if output.is_empty() {
             return Err(FailureCode::EmptyOutput.because("the node that was to answer said nothing").into());
         }
-        match schema.as_ref().map(|schema| (schema, schema.check(&output))) {
-            None => Ok(output),
-            Some((_, Ok(json))) => Ok(json.into()),
-            Some((schema, Err(_))) => Ok(reformat(&context, &output, schema).boxed().await?),
+        let Some(schema) = &schema else { return Ok(output) };
+        match schema.check(&context, &output).await? {
+            Ok(json) => Ok(json.into()),
+            Err(_) => Ok(reformat(&context, &output, schema).boxed().await?),
         }
     }
 

@@ -49,3 +49,13 @@ fn nested_json_is_decoded_only_where_the_schema_wants_no_string() {
     let expected = json!({"agents": [agent], "either": "[1]", "looped": "[1]"});
     assert_eq!(json!(decode_arguments(&sent.to_string(), Some(&schema)).unwrap()), expected);
 }
+
+#[test]
+fn past_its_steps_a_value_stays_as_it_came() {
+    let name = "x".repeat(100_000);
+    let list = json!({"$ref": format!("#/$defs/{name}")});
+    let schema = json!({"additionalProperties": list, "$defs": {name: {"type": "array"}}});
+    let sent: serde_json::Map<_, _> = (0..1000).map(|number| (number.to_string(), json!("[1]"))).collect();
+    let decoded = decode_arguments(&json!(sent).to_string(), Some(&schema)).unwrap();
+    assert_eq!((&decoded["0"], &decoded["999"]), (&json!([1]), &json!("[1]")));
+}

@@ -3,12 +3,17 @@ use std::{borrow::Cow, collections::HashSet};
 use serde_json::{Map, Value, json};
 
 use super::{replayed, written};
+use crate::base::testing::{mutations, random_schema, random_value};
 use crate::model::{
-    Call, Message, Reply,
+    Call, Message, Reply, decode_arguments,
     message::Echo,
     quirks::{Quirk, Quirks},
-    schema::portable,
+    schema::Rewriter,
 };
+
+fn portable(schema: &Value) -> Cow<'_, Value> {
+    Rewriter::default().portable(schema)
+}
 
 fn calling(model: &str, ids: &[&str]) -> Reply {
     let call =
@@ -119,4 +124,38 @@ fn references_that_double_at_every_level_stay_small() {
     };
     let schema = json!({"$ref": "#/$defs/0", "$defs": (0..200).map(level).collect::<Map<_, _>>()});
     assert!(portable(&schema).to_string().len() < 100_000);
+}
+
+#[test]
+fn a_long_type_is_not_copied_into_every_branch_or_reference() {
+    let long = "x".repeat(200_000);
+    let branches = json!({"properties": {"a": {"type": long, "anyOf": vec![json!({}); 20_000]}}});
+    let references = json!({"anyOf": vec![json!({"$ref": "#/$defs/a"}); 20_000], "$defs": {"a": {"type": long}}});
+    for schema in [branches, json!({"properties": {"a": references, "b": {"$ref": "#"}}, "$defs": references["$defs"]})]
+    {
+        assert!(portable(&schema).to_string().len() <= schema.to_string().len());
+    }
+}
+
+#[test]
+fn schemas_past_a_requests_steps_are_sent_as_they_are() {
+    let parts: Vec<_> = (0..5000).map(|number| json!({"required": [number.to_string()]})).collect();
+    let (costly, small) = (json!({"allOf": parts}), json!({"oneOf": []}));
+    let mut rewriter = Rewriter::default();
+    assert!(matches!(rewriter.portable(&small), Cow::Owned(_)));
+    assert!(matches!(rewriter.portable(&costly), Cow::Borrowed(_)));
+    assert!(matches!(rewriter.portable(&small), Cow::Borrowed(_)));
+}
+
+#[test]
+fn no_schema_grows_past_its_bound_when_rewritten_or_upsets_the_reading_of_arguments() {
+    for seed in 0..mutations(1000) {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let schema = random_schema(&mut random);
+        let rewritten = portable(&schema);
+        assert!(rewritten["type"] == "object" && rewritten["properties"].is_object(), "seed {seed}");
+        assert!(rewritten.to_string().len() <= 10 * (schema.to_string().len() + (64 << 10)), "seed {seed}");
+        let arguments = json!({"a": random_value(&mut random, 4), "b": random_value(&mut random, 3).to_string()});
+        assert!(decode_arguments(&arguments.to_string(), Some(&schema)).is_ok(), "seed {seed}");
+    }
 }

@@ -11,15 +11,11 @@ mod table;
 mod word;
 mod worker;
 
-use std::{io, path::PathBuf, process::Stdio, time::Duration};
+use std::{io, time::Duration};
 
 use serde::{Deserialize, Serialize};
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    process::{Child, ChildStdin, ChildStdout, Command},
-};
 
-use crate::base::{Variables, decode_text};
+use crate::base::{Variables, decode_text, subprocess::Subprocess};
 pub use worker::serve_if_worker;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -60,7 +56,7 @@ pub struct Section {
 /// Reads documents one at a time. Its process starts on first use, is replaced if it fails, and ends with the reader.
 pub struct Reader {
     timeout: Duration,
-    process: Option<Process>,
+    process: Option<Subprocess>,
 }
 
 #[derive(Clone, Copy)]
@@ -92,9 +88,9 @@ impl Reader {
     pub async fn read(&mut self, format: &Format, content: &[u8]) -> Result<Document, Error> {
         let mut process = match self.process.take() {
             Some(process) => process,
-            None => Process::start().map_err(Error::Start)?,
+            None => worker::ROLE.start().map_err(Error::Start)?,
         };
-        let answer = tokio::time::timeout(self.timeout, process.ask(format, content))
+        let answer = tokio::time::timeout(self.timeout, ask(&mut process, format, content))
             .await
             .map_err(|_| Error::Timeout(self.timeout))?
             .map_err(|_| Error::Unreadable(worker::CRASHED.to_owned()))?;
@@ -103,42 +99,9 @@ impl Reader {
     }
 }
 
-struct Process {
-    _child: Child,
-    input: ChildStdin,
-    output: ChildStdout,
-}
-
-impl Process {
-    fn start() -> io::Result<Self> {
-        // This path still works after an upgrade has replaced the file.
-        let program =
-            if cfg!(target_os = "linux") { PathBuf::from("/proc/self/exe") } else { std::env::current_exe()? };
-        let mut child = Command::new(program)
-            .arg(worker::ARGUMENT)
-            .env_clear()
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            // Ctrl-C would otherwise look like a crash, and be held against the file.
-            .process_group(0)
-            .kill_on_drop(true)
-            .spawn()?;
-        let (input, output) = child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
-        Ok(Self { _child: child, input, output })
-    }
-
-    /// Each message is its length, then its bytes.
-    async fn ask(&mut self, format: &Format, content: &[u8]) -> io::Result<Result<Document, String>> {
-        for message in [&serde_json::to_vec(format)?, content] {
-            self.input.write_u64(message.len() as u64).await?;
-            self.input.write_all(message).await?;
-        }
-        let length = self.output.read_u64().await?.min(worker::MAX_ANSWER_BYTES as u64);
-        let mut answer = vec![0; length as usize];
-        self.output.read_exact(&mut answer).await?;
-        Ok(tokio::task::spawn_blocking(move || serde_json::from_slice(&answer)).await??)
-    }
+async fn ask(process: &mut Subprocess, format: &Format, content: &[u8]) -> io::Result<Result<Document, String>> {
+    let answer = process.ask(&[&serde_json::to_vec(format)?, content]).await?;
+    Ok(tokio::task::spawn_blocking(move || serde_json::from_slice(&answer)).await??)
 }
 
 /// Text in the charset that a `Content-Type` value names, else UTF-8, with bad bytes replaced.

@@ -5,6 +5,7 @@ mod collections;
 mod coordinator;
 mod guided;
 mod own_agent;
+mod schemas;
 
 use serde_json::{Value, json};
 use tonic::{Code, Status};
