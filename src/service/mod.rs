@@ -2,6 +2,7 @@
 //! protocol has only to convert.
 
 mod agents;
+mod digest;
 mod ids;
 mod request;
 mod runs;

@@ -31,8 +31,8 @@ const MAX_NAMES: usize = 256;
 pub struct StartRun {
     pub session_id: String,
     pub run_id: String,
-    /// Equal for equal requests, whatever their two ids.
-    pub digest: String,
+    /// The digest that release 0.1.0 took of this request, if it had the protocol. A run that it began is joined by that.
+    pub released_digest: Option<String>,
     pub message: String,
     pub target: Target,
     pub task: Option<String>,
@@ -81,6 +81,7 @@ pub(super) struct CheckedStart {
 
 impl Service {
     pub(super) async fn check_start(&self, caller: &Caller, mut given: StartRun) -> Result<CheckedStart, Refusal> {
+        let digest = given.digest();
         let mut problems = check_ids(&given);
         problems.extend(self.check_target(&given));
         problems.extend(check_lengths(&given));
@@ -119,7 +120,7 @@ impl Service {
             session_id: ids::session_or_new(&given.session_id)?,
             session: None,
             run_id: if may_be_retry { given.run_id } else { new_id("run") },
-            digest: given.digest,
+            digest,
             detach: given.detach,
             request,
             attachments,

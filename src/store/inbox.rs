@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::{Change, Error, Result, RunKey, Store, sql::args};
+use super::{Change, Error, Letter, Result, RunKey, Store, sql::args};
 
 const MAX_WAITING: usize = 1000;
 const MAX_WAITING_BYTES: usize = 64 << 20;
@@ -26,24 +26,32 @@ impl Store {
         Ok(())
     }
 
-    /// Removes and returns, in order, the messages for the runs that this process holds.
-    pub async fn take_inbox(&self) -> Result<Vec<(RunKey, Bytes)>> {
+    /// The messages for the runs that this process holds, in order. They come again until they are discarded.
+    pub async fn inbox(&self) -> Result<Vec<Letter>> {
         let process = self.shared.process;
-        // This is polled, and nearly always finds nothing.
-        let any = self.read(move |sql| async move {
-            let select = "SELECT 1 FROM inbox WHERE (SELECT holder FROM runs WHERE key = inbox.run) = $1 LIMIT 1";
-            Ok(sql.first(select, args![process]).await?.is_some())
-        });
-        if !any.await? {
-            return Ok(Vec::new());
+        self.read(move |sql| async move {
+            let select =
+                "SELECT key, run, message FROM inbox WHERE (SELECT holder FROM runs WHERE key = inbox.run) = $1
+                ORDER BY key";
+            let letter =
+                |mut row: super::sql::Row| Letter { key: row.int(), run: RunKey(row.int()), message: row.bytes() };
+            Ok(sql.all(select, args![process]).await?.into_iter().map(letter).collect())
+        })
+        .await
+    }
+
+    /// Removes messages that have been delivered.
+    pub async fn discard(&self, letters: Vec<Letter>) -> Result<()> {
+        if letters.is_empty() {
+            return Ok(());
         }
         self.write(move |sql| async move {
-            let take = "DELETE FROM inbox WHERE (SELECT holder FROM runs WHERE key = inbox.run) = $1
-                RETURNING key, run, message";
-            let mut rows: Vec<_> =
-                sql.all(take, args![process]).await?.into_iter().map(|mut row| (row.int(), row)).collect();
-            rows.sort_by_key(|(key, _)| *key);
-            Ok(rows.into_iter().map(|(_, mut row)| (RunKey(row.int()), row.bytes())).collect())
+            for Letter { key, run, message } in letters {
+                // SQLite gives the key of a row that is gone to the next one.
+                let delete = "DELETE FROM inbox WHERE key = $1 AND run = $2 AND message = $3";
+                sql.execute(delete, args![key, run, &message]).await?;
+            }
+            Ok(())
         })
         .await
     }

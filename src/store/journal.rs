@@ -6,6 +6,7 @@ use super::{
     AfterCommit, Change, Commit, Cursor, Error, Fence, Limits, Outcome, Result, RunKey, Store,
     history::encode_details,
     runs::{lock_session_of, state_code},
+    sessions::check_room,
     sql::{Access, Sql, args},
 };
 use crate::base::RunState;
@@ -13,14 +14,28 @@ use crate::base::RunState;
 const PAGE_BYTES: usize = 256 << 10;
 const PAGE_ROWS: usize = 512;
 
+#[derive(PartialEq)]
+enum Appended {
+    Now,
+    /// An earlier attempt at the same commit went through, with all that followed the row in it.
+    Before,
+}
+
 /// Checks the fence and appends the row in one statement. The run stays locked until the transaction ends.
-async fn append(sql: &Sql, fence: Fence, process: i64, row: Option<Commit>, progress: bool) -> Result<()> {
+async fn append(sql: &Sql, fence: Fence, process: i64, row: Option<Commit>, progress: bool) -> Result<Appended> {
     let Fence { run, epoch } = fence;
     let held = match row {
-        Some(Commit { last_sequence, records }) => {
-            let insert = "INSERT INTO journal (run, last_sequence, progress, records)
-                SELECT key, $4, $5, $6 FROM runs WHERE key = $1 AND epoch = $2 AND holder = $3 FOR UPDATE";
-            sql.execute(insert, args![run, epoch, process, last_sequence, progress, &records]).await?
+        Some(Commit { number, last_sequence, records }) => {
+            let insert = "INSERT INTO journal (run, number, last_sequence, progress, records)
+                SELECT key, $4, $5, $6, $7 FROM runs WHERE key = $1 AND epoch = $2 AND holder = $3 FOR UPDATE
+                ON CONFLICT DO NOTHING";
+            let added =
+                sql.execute(insert, args![run, epoch, process, number, last_sequence, progress, &records]).await?;
+            let find = "SELECT 1 FROM journal WHERE run = $1 AND number = $2";
+            if added == 0 && sql.first(find, args![run, number]).await?.is_some() {
+                return Ok(Appended::Before);
+            }
+            added
         }
         None if progress => {
             let reset = "UPDATE runs SET adoptions = 0 WHERE key = $1 AND epoch = $2 AND holder = $3";
@@ -32,13 +47,13 @@ async fn append(sql: &Sql, fence: Fence, process: i64, row: Option<Commit>, prog
         }
     };
     if held > 0 {
-        return Ok(());
+        return Ok(Appended::Now);
     }
     let exists = "SELECT 1 FROM runs r JOIN sessions s ON s.key = r.session WHERE r.key = $1";
     Err(if sql.first(exists, args![run]).await?.is_some() { Error::Fenced } else { Error::SessionGone })
 }
 
-/// Records how a run stopped. Returns the bytes to count: a journal is counted only now, so that a commit stays cheap.
+/// Records how a run stopped. Returns the bytes that the tenant has yet to be charged for.
 async fn stop(sql: &Sql, run: RunKey, state: RunState, outcome: Outcome) -> Result<i64> {
     let sizes = "SELECT journal_bytes + outcome_bytes, message_bytes, length(request),
         (SELECT CAST(SUM(length(records)) AS BIGINT) FROM journal WHERE run = $1) FROM runs WHERE key = $1";
@@ -46,28 +61,17 @@ async fn stop(sql: &Sql, run: RunKey, state: RunState, outcome: Outcome) -> Resu
     let (counted, message_bytes, request_bytes, record_bytes) = (row.int(), row.size(), row.size(), row.size());
     let details = encode_details(outcome.failure, outcome.usage);
     let outcome_bytes = outcome.output.len() + details.len();
-    let journal_bytes = record_bytes + if state.is_final() { 0 } else { request_bytes };
+    let journal_bytes = record_bytes + request_bytes;
     let turn_bytes = match state {
         RunState::Completed => message_bytes + outcome.output.len(),
         RunState::Cancelled => message_bytes,
         _ => 0,
     };
-    // A final run is never run again, so its request goes.
     sql.execute(
         "UPDATE runs SET state = $2, holder = NULL, journal_bytes = $3, outcome_bytes = $4, turn_bytes = $5,
-            output = $6, details = $7, finished = CASE WHEN $2 >= 2 THEN (SELECT now FROM clock) END,
-            request = CASE WHEN $2 >= 2 THEN $8 ELSE request END
+            output = $6, details = $7, finished = CASE WHEN $2 >= 2 THEN (SELECT now FROM clock) END
          WHERE key = $1",
-        args![
-            run,
-            state_code(state),
-            journal_bytes,
-            outcome_bytes,
-            turn_bytes,
-            &outcome.output,
-            &details,
-            &Bytes::new()
-        ],
+        args![run, state_code(state), journal_bytes, outcome_bytes, turn_bytes, &outcome.output, &details],
     )
     .await?;
     if state.is_final() {
@@ -85,37 +89,60 @@ async fn commit(
     limits: Limits,
 ) -> Result<()> {
     match then {
-        AfterCommit::Continue { progress } => append(&sql, fence, process, row, progress).await,
-        AfterCommit::Release => {
-            append(&sql, fence, process, row, false).await?;
-            // Being handed on in good order is no sign that the run kills its servers.
-            sql.execute("UPDATE runs SET holder = NULL, adoptions = 0 WHERE key = $1", args![fence.run]).await.map(drop)
-        }
+        AfterCommit::Continue { progress } => append(&sql, fence, process, row, progress).await.map(drop),
+        AfterCommit::Release => let_go(&sql, fence, process, row, RunState::Running).await,
+        AfterCommit::GiveBack(state) => let_go(&sql, fence, process, row, state).await,
         AfterCommit::Stop(state, outcome) => {
             let session = lock_session_of(&sql, fence.run, &limits).await?;
-            append(&sql, fence, process, row, false).await?;
+            if append(&sql, fence, process, row, false).await? == Appended::Before {
+                return Ok(());
+            }
             let bytes = stop(&sql, fence.run, state, outcome).await?;
             session.count(&sql, bytes).await
         }
     }
 }
 
+async fn let_go(sql: &Sql, fence: Fence, process: i64, row: Option<Commit>, state: RunState) -> Result<()> {
+    if append(sql, fence, process, row, false).await? == Appended::Now {
+        // Being handed on in good order is no sign that the run kills its servers.
+        let update = "UPDATE runs SET state = $2, holder = NULL, adoptions = 0 WHERE key = $1";
+        sql.execute(update, args![fence.run, state_code(state)]).await?;
+    }
+    Ok(())
+}
+
 impl Store {
     /// Appends a row, if there is one, and moves the run on. `Fenced` if the epoch or the holder has changed.
     ///
-    /// After `Unavailable` the row may or may not be there, so the fence must not be used again: the store releases the
-    /// run as soon as it can.
+    /// After `Unavailable` the row may or may not be there. Repeat the very same commit, or `abandon` the run.
     pub async fn commit(&self, fence: Fence, row: Option<Commit>, then: AfterCommit) -> Result<()> {
         let shared = &self.shared;
         let (process, limits) = (shared.process, shared.limits);
         let access = if matches!(then, AfterCommit::Continue { .. }) { Access::Single } else { Access::Write };
-        let result = shared.run(access, move |sql| commit(sql, fence, process, row, then, limits)).await;
-        match result {
-            Ok(()) => shared.database.announce(Change::Journal(fence.run)),
-            Err(Error::Unavailable(_)) => self.abandon(fence),
-            Err(_) => {}
-        }
-        result
+        shared.run(access, move |sql| commit(sql, fence, process, row, then, limits)).await?;
+        shared.database.announce(Change::Journal(fence.run));
+        Ok(())
+    }
+
+    /// Charges the tenant for a live run whose rows now have `record_bytes` in all. `Full` if that takes the tenant past
+    /// its cap. The rows are written by then, so they count either way.
+    pub async fn charge_journal(&self, fence: Fence, record_bytes: u64) -> Result<()> {
+        let (process, limits) = (self.shared.process, self.shared.limits);
+        let verdict = self.write(move |sql| async move {
+            let session = lock_session_of(&sql, fence.run, &limits).await?;
+            append(&sql, fence, process, None, false).await?;
+            let owed = "SELECT $2 + length(request) - journal_bytes FROM runs WHERE key = $1";
+            let owed = sql.number(owed, args![fence.run, record_bytes]).await?;
+            let update = "UPDATE runs SET journal_bytes = journal_bytes + $2 WHERE key = $1";
+            sql.execute(update, args![fence.run, owed]).await?;
+            session.count(&sql, owed).await?;
+            match check_room(&sql, &session.tenant, 0, &limits).await {
+                Err(full @ Error::Full(_)) => Ok(Err(full)),
+                checked => checked.map(Ok),
+            }
+        });
+        verdict.await?
     }
 
     /// The rows after `cursor` whose last sequence is at least `min_sequence`: about 256 KiB of them, and none only at

@@ -32,7 +32,8 @@ pub struct Abandoned {
     attempt: Option<i64>,
 }
 
-/// Made inside the transaction that takes a run. If it never reaches the caller, the run is abandoned.
+/// Travels with the transaction that takes a run, and comes back with its result. If the caller has gone by then, or
+/// the commit's outcome is unknown, dropping it abandons the run, which nothing here would otherwise work on.
 pub struct Hold {
     pub attempt: i64,
     fence: Option<Fence>,
@@ -86,14 +87,17 @@ impl Shared {
                 let _ = timeout(period - pause, self.renew_now.notified()).await;
             }
             let asked_at = SystemTime::now();
-            let renewed = self.renew_lease().await;
+            let renewed = self.renew_lease(Access::PriorityWrite).await;
             if renewed.is_ok() {
-                let gap = std::mem::replace(&mut renewed_at, asked_at).elapsed().unwrap_or(Duration::MAX);
+                let gap = renewed_at.elapsed().unwrap_or(Duration::MAX);
+                renewed_at = asked_at;
                 if gap > self.limits.lease.mul_f32(0.9) {
                     self.lease_gaps.send_replace(());
                 }
             }
-            if self.health.send_if_modified(|healthy| std::mem::replace(healthy, renewed.is_ok()) != renewed.is_ok()) {
+            let was_healthy = *self.health.borrow();
+            if was_healthy != renewed.is_ok() {
+                self.health.send_replace(renewed.is_ok());
                 match renewed {
                     Ok(()) => tracing::info!("the store works again"),
                     Err(error) => tracing::error!(%error, "the store has failed"),
@@ -102,12 +106,12 @@ impl Shared {
         }
     }
 
-    /// Also ends the leases of processes known to be dead, and releases abandoned runs.
-    pub(super) async fn renew_lease(&self) -> Result<()> {
+    /// Renews this process's lease, ends the leases of processes known to be dead, and releases abandoned runs.
+    pub(super) async fn renew_lease(&self, access: Access) -> Result<()> {
         let (process, lease, presence) = (self.process, self.limits.lease, self.database.presence());
         let abandoned: Vec<Abandoned> = self.abandoned.lock().iter().take(RELEASES_PER_RENEWAL).copied().collect();
         let count = abandoned.len();
-        self.run(Access::PriorityWrite, move |sql| async move {
+        self.run(access, move |sql| async move {
             sql.execute(
                 "INSERT INTO processes (id, expires) VALUES ($1, (SELECT now FROM clock) + $2)
                  ON CONFLICT (id) DO UPDATE SET expires = excluded.expires",

@@ -22,7 +22,10 @@ mod sql;
 #[cfg(test)]
 mod tests;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, broadcast, watch};
@@ -31,7 +34,7 @@ use tokio_util::{
     task::TaskTracker,
 };
 
-pub use payload::{decode, encode};
+pub use payload::{decode, decode_known_fields, encode};
 pub use records::*;
 use settings::Limits;
 pub use settings::Settings;
@@ -43,9 +46,12 @@ use crate::base::{Refusal, RefusalKind};
 pub enum Error {
     #[error("the store is unavailable: {0}")]
     Unavailable(String),
-    /// Corrupt, or from a newer release.
+    /// The store or a record is damaged, or the store as a whole is not for this release.
     #[error("{0}")]
     Unusable(String),
+    /// A record is sound JSON that this release does not understand, so another server may.
+    #[error("a newer release wrote this, and this server cannot read it ({0}); try again on an upgraded server")]
+    Newer(String),
     /// A cap was reached; the text names its setting.
     #[error("{0}")]
     Full(String),
@@ -58,7 +64,7 @@ pub enum Error {
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
         let kind = match error {
-            Error::Unavailable(_) | Error::Fenced => RefusalKind::Unavailable,
+            Error::Unavailable(_) | Error::Newer(_) | Error::Fenced => RefusalKind::Unavailable,
             Error::Unusable(_) => RefusalKind::Internal,
             Error::Full(_) => RefusalKind::ResourceExhausted,
             Error::SessionGone => RefusalKind::NotFound,
@@ -71,6 +77,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 /// How long a call waits for a store that is known to be failing.
 const WAIT_WHILE_FAILING: Duration = Duration::from_secs(1);
+const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
 /// A cheap handle. It renews this process's lease and applies retention in the background.
 #[derive(Clone)]
@@ -116,8 +123,8 @@ impl Store {
             stop,
             tasks: TaskTracker::new(),
         });
-        shared.run(Access::PriorityWrite, schema::migrate).await?;
-        shared.renew_lease().await?;
+        shared.run(Access::EssentialWrite, schema::migrate).await?;
+        shared.renew_lease(Access::EssentialWrite).await?;
         shared.spawn(|shared| async move { shared.keep_lease().await });
         shared.spawn(|shared| async move { shared.keep_sweeping().await });
         shared.spawn(|shared| async move { shared.database.exchange_hints(&shared.changes).await });
@@ -150,6 +157,24 @@ impl Store {
     /// How long a lease lasts.
     pub fn lease_time(&self) -> Duration {
         self.shared.limits.lease
+    }
+
+    /// Repeats a call while the store is unavailable, for one lease time after its first failure. By then another
+    /// server may have the run. A failed call may have taken effect, so it must be safe to repeat.
+    pub async fn persist<T, F: Future<Output = Result<T>>>(&self, call: impl Fn() -> F) -> Result<T> {
+        let mut failing_since = None;
+        loop {
+            let result = call().await;
+            let Err(error @ Error::Unavailable(_)) = &result else { return result };
+            let since = failing_since.get_or_insert_with(|| {
+                tracing::warn!(%error, "a write failed, and will be tried again");
+                Instant::now()
+            });
+            if since.elapsed() >= self.lease_time() || self.shared.stop.is_cancelled() {
+                return result;
+            }
+            tokio::time::sleep(RETRY_PAUSE).await;
+        }
     }
 
     async fn read<T: Send + 'static, F>(&self, work: impl FnOnce(Sql) -> F + Send + 'static) -> Result<T>

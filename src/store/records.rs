@@ -44,6 +44,8 @@ pub struct RunHead {
     pub detach: bool,
     /// Retention has removed its journal.
     pub expired: bool,
+    /// The oldest executor that may hold it.
+    pub executor: u32,
 }
 
 pub struct RunSummary {
@@ -80,6 +82,8 @@ pub struct NewRun {
     pub request_digest: String,
     pub message: String,
     pub detach: bool,
+    /// The oldest executor that may hold it.
+    pub executor: u32,
     /// What a claim needs to run it again.
     pub request: Bytes,
     pub attachments: Vec<NewFile>,
@@ -105,27 +109,54 @@ pub struct SessionContents {
 /// One row of a journal.
 #[derive(Clone)]
 pub struct Commit {
+    /// Unique in the run. A row whose number is already there is not written again.
+    pub number: u64,
     /// The highest sequence of the run so far. It never falls, but may repeat.
     pub last_sequence: u64,
     pub records: Bytes,
 }
 
 /// What becomes of a run with a commit.
+#[derive(Clone)]
 pub enum AfterCommit {
     /// It goes on. `progress` says that a step finished, which resets the count of adoptions.
     Continue { progress: bool },
     /// It stays running with no holder.
     Release,
+    /// It has no holder, and this state again: the claim came to nothing.
+    GiveBack(RunState),
     /// It is suspended or final, with no holder.
     Stop(RunState, Outcome),
+}
+
+/// Who asks for a run, and why.
+#[derive(Clone, Copy)]
+pub struct Claim {
+    pub run: RunKey,
+    /// The claim fails if the run has moved on from this epoch.
+    pub epoch: u32,
+    pub executor: u32,
+    /// No caller asked for it.
+    pub is_adoption: bool,
 }
 
 pub struct Claimed {
     /// Running, and held by this process at a new epoch.
     pub head: RunHead,
+    pub state_before: RunState,
     pub request: Bytes,
+    /// The messages that wait in its inbox. They stay there.
+    pub inbox: Vec<Bytes>,
     /// How often it was adopted since it last made progress, this time included.
     pub adoptions: u32,
+}
+
+/// A message for the holder of a run.
+#[derive(Debug)]
+pub struct Letter {
+    pub(super) key: i64,
+    pub run: RunKey,
+    pub message: Bytes,
 }
 
 /// The position after a journal row. The default is the start.

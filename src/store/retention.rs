@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use tokio::time::{sleep, timeout};
 
 use super::{
@@ -45,10 +46,28 @@ enum Chore {
     Blobs,
 }
 
+/// How much one transaction removes.
+#[derive(Clone, Copy)]
+enum Stride {
+    Usual,
+    /// Removing rows takes room in SQLite's log, of which a full disk has only the reserve.
+    Short,
+}
+
+impl Stride {
+    fn of(self, usual_count: usize) -> usize {
+        match self {
+            Self::Usual => usual_count,
+            Self::Short => usual_count.div_ceil(128),
+        }
+    }
+}
+
 /// One transaction of a sweep.
 struct Batch {
     sql: Sql,
     limits: Limits,
+    stride: Stride,
     /// Counted last, to keep the order of locks.
     freed: Vec<(Locked, i64)>,
 }
@@ -83,7 +102,7 @@ impl Batch {
     }
 
     async fn due(&self, chore: Chore) -> Result<Vec<(SessionKey, RunKey)>> {
-        let sql = &self.sql;
+        let (sql, items) = (&self.sql, self.stride.of(BATCH_ITEMS));
         let rows = match chore {
             Chore::IdleSessions => {
                 let select = concat!(
@@ -93,21 +112,21 @@ impl Batch {
                     latest_run!("s.key"),
                     ")) ORDER BY used LIMIT $1"
                 );
-                sql.all(select, args![BATCH_ITEMS, self.idle_time()]).await?
+                sql.all(select, args![items, self.idle_time()]).await?
             }
-            Chore::DeletedSessions => sql.all("SELECT key FROM deleted_sessions LIMIT $1", args![BATCH_ITEMS]).await?,
+            Chore::DeletedSessions => sql.all("SELECT key FROM deleted_sessions LIMIT $1", args![items]).await?,
             Chore::Journals => {
                 let select = "SELECT session, key FROM runs WHERE finished IS NOT NULL AND expired < 2
                     AND finished < (SELECT now FROM clock) - $2 ORDER BY finished LIMIT $1";
-                sql.all(select, args![BATCH_ITEMS, self.limits.event_lifetime]).await?
+                sql.all(select, args![items, self.limits.event_lifetime]).await?
             }
             Chore::Collections => {
                 let select = "SELECT session FROM collections WHERE expires <= (SELECT now FROM clock) LIMIT $1";
-                sql.all(select, args![BATCH_ITEMS]).await?
+                sql.all(select, args![items]).await?
             }
             Chore::Blobs => {
                 let select = "SELECT 1 FROM blobs WHERE NOT EXISTS (SELECT 1 FROM blob_uses WHERE digest = blobs.digest) LIMIT $1";
-                sql.all(select, args![BATCH_ITEMS]).await?
+                sql.all(select, args![items]).await?
             }
         };
         Ok(rows.into_iter().map(|mut row| (SessionKey(row.int()), RunKey(row.int()))).collect())
@@ -125,6 +144,7 @@ impl Batch {
 
     async fn remove_remains(&self, session: SessionKey) -> Result<()> {
         for (delete, limit) in LARGE_REMAINS {
+            let limit = self.stride.of(limit);
             if self.sql.execute(delete, args![session, limit]).await? == limit {
                 return Ok(());
             }
@@ -140,8 +160,10 @@ impl Batch {
         let session = Locked::find(sql, session).await?;
         let bytes = sql.number("SELECT journal_bytes FROM runs WHERE key = $1", args![run]).await?;
         let delete = "DELETE FROM journal WHERE key IN (SELECT key FROM journal WHERE run = $1 LIMIT $2)";
-        let all_gone = sql.execute(delete, args![run, JOURNAL_ROWS]).await? < JOURNAL_ROWS;
-        sql.execute("UPDATE runs SET journal_bytes = 0, expired = 1 + $2 WHERE key = $1", args![run, all_gone]).await?;
+        let limit = self.stride.of(JOURNAL_ROWS);
+        let all_gone = sql.execute(delete, args![run, limit]).await? < limit;
+        let update = "UPDATE runs SET journal_bytes = 0, request = $3, expired = 1 + $2 WHERE key = $1";
+        sql.execute(update, args![run, all_gone, &Bytes::new()]).await?;
         self.freed.extend(session.map(|session| (session, -bytes)));
         Ok(())
     }
@@ -155,7 +177,7 @@ impl Batch {
         Ok(())
     }
 
-    /// It looks again once it has the lock, since a session may have been taking the blob up.
+    /// The blob's uses are checked again once it is locked, since a session may have been taking the blob up.
     async fn remove_blob(&self) -> Result<()> {
         let lock = "SELECT digest FROM blobs WHERE NOT EXISTS (SELECT 1 FROM blob_uses WHERE digest = blobs.digest)
             LIMIT 1 FOR UPDATE";
@@ -173,14 +195,16 @@ impl Shared {
         let pause = self.limits.sweep_interval.min(PAUSE);
         loop {
             sleep(pause).await;
-            if let Err(error) = self.sweep().await {
+            if self.sweep(Stride::Usual).await.is_err()
+                && let Err(error) = self.sweep(Stride::Short).await
+            {
                 tracing::debug!(%error, "retention will be applied later");
             }
             let _ = timeout(self.limits.sweep_interval - pause, self.sweep_soon.notified()).await;
         }
     }
 
-    async fn sweep(&self) -> Result<()> {
+    async fn sweep(&self, stride: Stride) -> Result<()> {
         let limits = self.limits;
         let chores = [Chore::IdleSessions, Chore::DeletedSessions, Chore::Journals, Chore::Collections, Chore::Blobs];
         let mut removed = false;
@@ -188,14 +212,15 @@ impl Shared {
         loop {
             let mut busy = false;
             for chore in chores {
-                busy |= self.run(Access::Write, move |sql| Batch { sql, limits, freed: Vec::new() }.run(chore)).await?;
+                let batch = move |sql| Batch { sql, limits, stride, freed: Vec::new() }.run(chore);
+                busy |= self.run(Access::EssentialWrite, batch).await?;
             }
             if !busy {
                 break;
             }
             removed = true;
         }
-        self.run(Access::Single, |sql| async move {
+        self.run(Access::EssentialWrite, |sql| async move {
             // On SQLite, file locks say when a process has gone.
             if sql.dialect() == Dialect::Postgres {
                 sql.execute("DELETE FROM processes WHERE expires < (SELECT now FROM clock)", args![]).await?;

@@ -1,7 +1,7 @@
 //! Starting runs, finding them and taking them over.
 
 use super::{
-    Begun, Claimed, Durable, Error, Fence, Holder, NewRun, Result, RunHead, RunKey, SessionKey, Store, files,
+    Begun, Claim, Claimed, Durable, Error, Fence, Holder, NewRun, Result, RunHead, RunKey, SessionKey, Store, files,
     sessions::{Locked, ROW_BYTES},
     sql::{Row, Sql, args},
 };
@@ -24,7 +24,7 @@ macro_rules! select_heads {
         concat!(
             "SELECT r.key, r.session, s.tenant, s.id, r.id, r.request_digest, r.state,
                 (SELECT p.id FROM processes p WHERE p.id = r.holder AND p.expires > (SELECT now FROM clock)),
-                r.epoch, r.detached, r.expired",
+                r.epoch, r.detached, r.expired, r.executor",
             $more_columns,
             " FROM runs r JOIN sessions s ON s.key = r.session ",
             $rest
@@ -64,6 +64,7 @@ pub fn read_head(row: &mut Row, process: i64) -> RunHead {
         epoch: row.int() as u32,
         detach: row.flag(),
         expired: row.flag(),
+        executor: row.int() as u32,
     }
 }
 
@@ -85,10 +86,13 @@ async fn by_id(sql: &Sql, session: SessionKey, run_id: Option<&str>, process: i6
     Ok(row.map(|mut row| read_head(&mut row, process)))
 }
 
+async fn session_of(sql: &Sql, run: RunKey) -> Result<SessionKey> {
+    sql.number("SELECT session FROM runs WHERE key = $1", args![run]).await.map(SessionKey)
+}
+
 /// Locks a run's session, which comes before any change to the run that depends on reading it.
 pub async fn lock_session_of(sql: &Sql, run: RunKey, limits: &super::Limits) -> Result<Locked> {
-    let session = sql.number("SELECT session FROM runs WHERE key = $1", args![run]).await?;
-    Locked::for_use(sql, SessionKey(session), limits).await
+    Locked::for_use(sql, session_of(sql, run).await?, limits).await
 }
 
 impl Store {
@@ -96,7 +100,7 @@ impl Store {
     pub async fn begin_run(&self, run: NewRun) -> Result<Begun> {
         let (process, limits, mut hold) = (self.shared.process, self.shared.limits, self.shared.new_hold());
         let begun = self.write_as(Durable::WithJournal, move |sql| async move {
-            let NewRun { session, run_id, request_digest, message, detach, request, attachments } = run;
+            let NewRun { session, run_id, request_digest, message, detach, executor, request, attachments } = run;
             let locked = Locked::open(&sql, session, &limits).await?;
             let session = locked.key;
             if let Some(latest) = by_id(&sql, session, None, process).await? {
@@ -110,8 +114,8 @@ impl Store {
             let key = sql
                 .number(
                     "INSERT INTO runs (session, id, request_digest, detached, holder, attempt, started, journal_bytes,
-                        message_bytes, message, request)
-                     VALUES ($1, $2, $3, $4, $5, $6, (SELECT now FROM clock), $7, $8, $9, $10) RETURNING key",
+                        message_bytes, message, request, executor)
+                     VALUES ($1, $2, $3, $4, $5, $6, (SELECT now FROM clock), $7, $8, $9, $10, $11) RETURNING key",
                     args![
                         session,
                         &run_id,
@@ -122,7 +126,8 @@ impl Store {
                         request.len(),
                         message.len(),
                         &message,
-                        &request
+                        &request,
+                        executor
                     ],
                 )
                 .await
@@ -143,6 +148,7 @@ impl Store {
                 epoch: 0,
                 detach,
                 expired: false,
+                executor,
             };
             Ok((Begun::Started(head), hold))
         });
@@ -162,27 +168,41 @@ impl Store {
         self.read(move |sql| async move { by_key(&sql, run, process).await }).await
     }
 
-    /// Takes over a run that is not final and that no other process holds, if it is still at `epoch`.
-    pub async fn claim(&self, run: RunKey, epoch: u32, adoption: bool) -> Result<Option<Claimed>> {
+    /// Takes over a run that is not final, that no other process holds, and that the claim's executor may hold.
+    pub async fn claim(&self, claim: Claim) -> Result<Option<Claimed>> {
+        let Claim { run, epoch, executor, is_adoption } = claim;
         let (process, limits, mut hold) = (self.shared.process, self.shared.limits, self.shared.new_hold());
         let claimed = self.write(move |sql| async move {
-            lock_session_of(&sql, run, &limits).await?;
+            // An adoption is no use of the session, so retention ends a run that is adopted in vain again and again.
+            if is_adoption {
+                Locked::find(&sql, session_of(&sql, run).await?).await?;
+            } else {
+                lock_session_of(&sql, run, &limits).await?;
+            }
             // This waits for a commit in flight, so the statements below see the whole journal.
             sql.all("SELECT 1 FROM runs WHERE key = $1 FOR UPDATE", args![run]).await?;
-            let head = by_key(&sql, run, process).await?;
-            let free = |head: &RunHead| head.epoch == epoch && !head.state.is_final() && head.holder != Holder::Another;
-            let Some(head) = head.filter(free) else { return Ok(None) };
+            let Some(head) = by_key(&sql, run, process).await? else { return Ok(None) };
+            if head.epoch != epoch
+                || head.state.is_final()
+                || head.holder == Holder::Another
+                || head.executor > executor
+            {
+                return Ok(None);
+            }
             let update = "UPDATE runs SET state = 0, holder = $2, epoch = epoch + 1, attempt = $3,
                     adoptions = $4 + CASE WHEN EXISTS (
                         SELECT 1 FROM journal j WHERE j.run = $1 AND j.key > runs.claimed_at AND j.progress = 1
                     ) THEN 0 ELSE adoptions END,
                     claimed_at = COALESCE((SELECT MAX(j.key) FROM journal j WHERE j.run = $1), 0)
                 WHERE key = $1 RETURNING adoptions, request";
-            let row = sql.first(update, args![run, process, hold.attempt, adoption]).await?;
+            let row = sql.first(update, args![run, process, hold.attempt, is_adoption]).await?;
             let mut row = row.ok_or(Error::SessionGone)?;
+            let inbox = sql.all("SELECT message FROM inbox WHERE run = $1", args![run]).await?;
+            let inbox = inbox.into_iter().map(|mut row| row.bytes()).collect();
+            let state_before = head.state;
             let head = RunHead { state: RunState::Running, holder: Holder::ThisProcess, epoch: epoch + 1, ..head };
             hold.take(Fence { run, epoch: head.epoch });
-            Ok(Some((Claimed { head, adoptions: row.int() as u32, request: row.bytes() }, hold)))
+            Ok(Some((Claimed { head, state_before, inbox, adoptions: row.int() as u32, request: row.bytes() }, hold)))
         });
         match claimed.await {
             Ok(Some((claimed, hold))) => {
@@ -194,16 +214,17 @@ impl Store {
         }
     }
 
-    /// Running, detached runs that nobody holds.
-    pub async fn orphans(&self, limit: usize) -> Result<Vec<RunHead>> {
+    /// Running, detached runs that nobody holds and that this executor may hold: the first ones after a key.
+    pub async fn orphans(&self, executor: u32, after: RunKey, limit: usize) -> Result<Vec<RunHead>> {
         let process = self.shared.process;
         self.read(move |sql| async move {
             let select = select_heads!(
-                "WHERE r.state = 0 AND r.detached = 1 AND NOT EXISTS (
+                "WHERE r.state = 0 AND r.detached = 1 AND r.executor <= $1 AND r.key > $2 AND NOT EXISTS (
                     SELECT 1 FROM processes p WHERE p.id = r.holder AND p.expires > (SELECT now FROM clock)
-                 ) ORDER BY r.key LIMIT $1"
+                 ) ORDER BY r.key LIMIT $3"
             );
-            Ok(sql.all(select, args![limit]).await?.iter_mut().map(|row| read_head(row, process)).collect())
+            let mut rows = sql.all(select, args![executor, after, limit]).await?;
+            Ok(rows.iter_mut().map(|row| read_head(row, process)).collect())
         })
         .await
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{
     Change, Durable, Error, Limits, Result, RunKey, SessionKey, SessionRef, Store,
     runs::latest_run,
-    sql::{Sql, args},
+    sql::{Access, Sql, args},
 };
 use crate::base::Tenant;
 
@@ -27,8 +27,22 @@ impl Limits {
 /// The session, if it exists and need not be marked as in use again.
 async fn in_use(sql: &Sql, tenant: &Tenant, id: &str, limits: &Limits) -> Result<Option<SessionKey>> {
     let select = "SELECT (SELECT now FROM clock) - used, key FROM sessions WHERE tenant = $1 AND id = $2";
-    let row = sql.first(select, args![tenant.as_str(), id]).await?;
-    Ok(row.and_then(|mut row| limits.is_marked_as_used(row.int()).then(|| SessionKey(row.int()))))
+    let Some(mut row) = sql.first(select, args![tenant.as_str(), id]).await? else { return Ok(None) };
+    let (idle, key) = (row.int(), row.int());
+    Ok(limits.is_marked_as_used(idle).then_some(SessionKey(key)))
+}
+
+/// `Full` if the tenant is past its cap, or would be with `more_bytes`.
+pub async fn check_room(sql: &Sql, tenant: &str, more_bytes: u64, limits: &Limits) -> Result<()> {
+    let total =
+        sql.number("SELECT CAST(SUM(bytes) AS BIGINT) FROM tenant_bytes WHERE tenant = $1", args![tenant]).await?;
+    if total.max(0).unsigned_abs() + more_bytes > limits.tenant_bytes {
+        return Err(Error::Full(format!(
+            "the tenant would store more than {} (HANDOFF_MAX_TENANT_BYTES); delete sessions to make room",
+            bytesize::ByteSize(limits.tenant_bytes)
+        )));
+    }
+    Ok(())
 }
 
 /// A session whose row this transaction has locked.
@@ -83,12 +97,8 @@ impl Locked {
     /// Counts bytes, and refuses growth past the tenant's cap. It must be a transaction's last step.
     pub async fn charge(&self, sql: &Sql, bytes: i64, limits: &Limits) -> Result<()> {
         self.count(sql, bytes).await?;
-        let total = "SELECT CAST(SUM(bytes) AS BIGINT) FROM tenant_bytes WHERE tenant = $1";
-        if bytes > 0 && sql.number(total, args![&self.tenant]).await?.max(0).unsigned_abs() > limits.tenant_bytes {
-            return Err(Error::Full(format!(
-                "the tenant would store more than {} (HANDOFF_MAX_TENANT_BYTES); delete sessions to make room",
-                bytesize::ByteSize(limits.tenant_bytes)
-            )));
+        if bytes > 0 {
+            check_room(sql, &self.tenant, 0, limits).await?;
         }
         Ok(())
     }
@@ -142,9 +152,15 @@ impl Store {
         .await
     }
 
+    /// `Full` if this many more bytes would take the tenant past its cap. Nothing is set aside.
+    pub async fn check_room(&self, tenant: &Tenant, bytes: usize) -> Result<()> {
+        let (tenant, limits) = (tenant.clone(), self.shared.limits);
+        self.read(move |sql| async move { check_room(&sql, tenant.as_str(), bytes as u64, &limits).await }).await
+    }
+
     /// The next commit of the session's run gets `SessionGone`.
     pub async fn delete_session(&self, session: SessionKey) -> Result<()> {
-        let latest = self.write(move |sql| async move {
+        let latest = self.shared.run(Access::EssentialWrite, move |sql| async move {
             let Some(session) = Locked::find(&sql, session).await? else { return Ok(None) };
             let (bytes, latest) = session.remove(&sql).await?;
             session.count(&sql, bytes).await?;

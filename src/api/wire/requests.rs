@@ -15,7 +15,7 @@ use crate::{
 pub fn start(mut message: wire::StartRun) -> StartRun {
     let session_id = std::mem::take(&mut message.session_id);
     let run_id = std::mem::take(&mut message.run_id);
-    let digest = sha256_hex(&message.encode_to_vec());
+    let released_digest = (!run_id.is_empty()).then(|| sha256_hex(&message.encode_to_vec()));
     let mut problems = Vec::new();
     let budget = message.budget.unwrap_or_default();
     let attachment = |wire::Attachment { name, media_type, data }| Attachment { name, media_type, data };
@@ -24,7 +24,7 @@ pub fn start(mut message: wire::StartRun) -> StartRun {
     StartRun {
         session_id,
         run_id,
-        digest,
+        released_digest,
         message: message.message,
         target: target(message.target, &mut problems),
         task: message.task,

@@ -83,7 +83,7 @@ impl Calls<'_> {
     ) -> CallOutcome {
         let journal = &self.context.journal;
         let id = format!("call_{}_{}_{index}", self.execution.path.replace(['/', '.'], "-"), self.reply);
-        if let Some(outcome) = journal.replay().outcomes.remove(&id) {
+        if let Some(outcome) = journal.replay().take_outcome(&id) {
             return outcome;
         }
         let arguments = call.arguments.as_ref().ok().and_then(|arguments| serde_json::to_string(arguments).ok());
@@ -169,7 +169,7 @@ impl Calls<'_> {
     /// Waits for the caller's decision if the call needs one.
     async fn approval(&self, call: &Call) -> Result<(), CallOutcome> {
         let journal = &self.context.journal;
-        let asked = journal.open_work().awaits(&call.id, Question::Decision).is_some();
+        let asked = journal.awaits(&call.id, Question::Decision).is_some();
         if !asked {
             if !self.context.require_approval.contains(&call.name) {
                 return Ok(());

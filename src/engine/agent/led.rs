@@ -79,11 +79,11 @@ impl<'a> LedSteps<'a> {
     async fn reply(&self, form: &Form) -> Result<Reply, Failure> {
         let (context, execution) = (self.context, self.input.execution);
         let journal = &context.journal;
-        let replayed = journal.replay().replies.get_mut(&execution.path).and_then(|replies| replies.pop_front());
+        let replayed = journal.replay().take_reply(&execution.path);
         if let Some(reply) = replayed {
             return Ok(reply);
         }
-        let interrupted = journal.replay().interrupted.remove(&execution.path);
+        let interrupted = journal.replay().take_interruption(&execution.path);
         if interrupted {
             journal.retry(execution, "the server stopped during this reply", false);
         }
@@ -106,12 +106,8 @@ impl<'a> LedSteps<'a> {
 /// Announces a retry, unless the journal has a later step, which shows that an earlier holder of the run did.
 pub fn reject_reply(context: &RunContext, input: &LlmInput<'_>, reason: &str) {
     let path = &input.execution.path;
-    let has_later_step = {
-        let replay = context.journal.replay();
-        let has_ended = replay.executions.get(path).is_some_and(Option::is_some);
-        has_ended || replay.replies.get(path).is_some_and(|replies| !replies.is_empty())
-    };
-    if !has_later_step {
+    let replay = context.journal.replay();
+    if !replay.has_ended(path) && !replay.has_reply(path) {
         context.journal.retry(input.execution, reason, true);
     }
 }

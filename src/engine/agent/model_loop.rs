@@ -63,7 +63,7 @@ impl<'a> ModelLoop<'a> {
         let may_give_up = self.input.delegator.is_some() && self.context.rules != Rules::First;
         let mut mistakes = may_give_up.then(Mistakes::default);
         loop {
-            let stored = || self.context.journal.replay().replies.get_mut(&execution.path)?.pop_front();
+            let stored = || self.context.journal.replay().take_reply(&execution.path);
             let replayed = opening.take().or_else(stored);
             let is_new = replayed.is_none();
             let reply = match replayed {
@@ -182,7 +182,7 @@ impl<'a> ModelLoop<'a> {
 
     async fn ask_model(&mut self) -> Result<Reply, Failure> {
         let (context, execution) = (self.context, self.input.execution);
-        let interrupted = context.journal.replay().interrupted.remove(&execution.path);
+        let interrupted = context.journal.replay().take_interruption(&execution.path);
         if interrupted {
             context.journal.retry(execution, "the server stopped during this reply", false);
         }

@@ -53,6 +53,9 @@ impl NodePreparer<'_> {
             match services.catalog.mount(&binding.pins).await {
                 Ok(resources) => mounted = resources,
                 Err(Unbindable::Because(reason)) => problems.push(Problem::new("resources", reason)),
+                Err(Unbindable::NotNow(reason)) => {
+                    return Err(Unbindable::NotNow(vec![Problem::new("resources", reason)]));
+                }
                 Err(Unbindable::Store(error)) => return Err(Unbindable::Store(error)),
             }
         }

@@ -94,7 +94,7 @@ impl Binder<'_> {
                     binding.pins.push(pin);
                 }
                 Err(Unbindable::Store(error)) => return Err(error),
-                Err(Unbindable::Because(reason)) => {
+                Err(Unbindable::Because(reason) | Unbindable::NotNow(reason)) => {
                     found.problems.push(Problem::new(field, format!("{:?}: {reason}", shorten(reference, 200))))
                 }
             }
@@ -119,7 +119,7 @@ impl Binder<'_> {
         let preparer = NodePreparer { services, tenant, blueprint, main_models: self.main_models, client_tools: 0 };
         match preparer.prepare(index, llm, &binding).await {
             Ok(_) => {}
-            Err(Unbindable::Because(problems)) => found.problems.extend(problems),
+            Err(Unbindable::Because(problems) | Unbindable::NotNow(problems)) => found.problems.extend(problems),
             Err(Unbindable::Store(error)) => return Err(error),
         }
         Ok((index, binding, found))

@@ -8,11 +8,11 @@ use super::{
     snapshots::{self, Collection},
 };
 use crate::{
-    base::{Problem, Refusal, RefusalKind, sha256_hex, shorten},
+    base::{Problem, Refusal, RefusalKind, shorten},
     blueprint::{self, Blueprint, CreateRequest},
     engine::{
         context::SessionScope,
-        format::{AgentResult, AgentStatus, Created, Team},
+        format::{AgentResult, AgentStatus, Created, Digest, Team},
     },
     store::{self, NewAgent, Registered, Spent},
 };
@@ -28,7 +28,7 @@ impl Delegation {
         main_models: &[String],
     ) -> Result<Created, Refusal> {
         let id = request.collection_id.as_str();
-        let digest = sha256_hex(&store::encode(request)?);
+        let digest = Digest::of_creation(request);
         let snapshot = match id {
             "" => None,
             id => match self.snapshots.get(scope.session, id).await? {
@@ -68,7 +68,7 @@ impl Delegation {
 
         let created = Created { handoff_to: request.handoff_to.clone(), results, team: None };
         let agents = teams().map(new_agent).collect::<store::Result<_>>()?;
-        let spent = Spent { request_digest: digest.clone(), result: store::encode(&created)? };
+        let spent = Spent { request_digest: digest.current.clone(), result: store::encode(&created)? };
         let spend = snapshot.is_some().then(|| (id.to_owned(), spent));
         let registered = self.services.store.register(scope.session, spend, agents, scope.durable).await?;
         self.snapshots.forget(scope.session, id);
@@ -119,8 +119,8 @@ fn new_agent(team: &Team) -> store::Result<NewAgent> {
     })
 }
 
-fn repeat(spent: &Spent, digest: &str) -> Result<Created, Refusal> {
-    if spent.request_digest != digest {
+fn repeat(spent: &Spent, digest: &Digest) -> Result<Created, Refusal> {
+    if !digest.matches(&spent.request_digest) {
         let message =
             "this collection has been used by a different call; collect resources again for a new collection_id";
         return Err(RefusalKind::FailedPrecondition.because(message));

@@ -4,6 +4,7 @@ mod looping;
 mod node;
 mod notes;
 mod parallel;
+mod remaining;
 mod schedule;
 mod sequential;
 mod workflow;
@@ -13,14 +14,13 @@ use std::sync::Arc;
 use futures::FutureExt;
 use parking_lot::Mutex;
 
-use crate::engine::format::{EXECUTOR_VERSION, Request};
 use crate::{
     base::{Failure, FailureCode, Problem, Refusal, ToolSpec, Variables},
     blueprint::NodeKind,
     engine::{
         agent::{self, Delegator, LlmInput, LlmOutput, NodePreparer, OutputSchema, PreparedNode},
         context::{Activity, RunContext, Services, SessionScope},
-        format::{Binding, Execution, Fact, Team},
+        format::{Binding, Execution, Fact, Request, Team},
         journal::Journal,
     },
     model::Choice,
@@ -28,6 +28,9 @@ use crate::{
     store::{self, Durable, RunHead},
 };
 use node::{NodeInput, PreparedTeam, run_recorded};
+
+/// The execution path of a team's root node.
+const ROOT_PATH: &str = "1";
 
 pub struct Settings {
     max_history_bytes: usize,
@@ -59,6 +62,8 @@ enum Target {
 /// Why a run has no output.
 pub enum Stop {
     Failed(Failure),
+    /// Something that a node binds is out of reach. The run can be resumed.
+    NotNow(String),
     /// The run itself is sound, and can be resumed.
     Store(store::Error),
 }
@@ -82,11 +87,6 @@ impl Executor {
         journal: Arc<Journal>,
         activity: Arc<Activity>,
     ) -> Result<Arc<str>, Stop> {
-        if request.executor > EXECUTOR_VERSION {
-            let reason =
-                format!("the run needs executor {}, and this release has {EXECUTOR_VERSION}", request.executor);
-            return Err(FailureCode::ResourceUnavailable.because(reason).into());
-        }
         let schema = request.output_schema.as_deref().map(|text| OutputSchema::load(&self.services.schemas, text));
         let schema = schema.transpose()?;
         let (context, target) =
@@ -190,11 +190,12 @@ async fn run_team(context: &RunContext, team: &Team, schema: Option<&OutputSchem
     }
     let prepared = prepare(context, team).boxed().await?;
     let prepared_team = PreparedTeam { context, team, prepared, schema };
-    let root = Arc::new(Execution { agent, node, path: "1".to_owned() });
+    let root = Arc::new(Execution { agent, node, path: ROOT_PATH.to_owned() });
     Ok(prepared_team.run(0, root, 0, NodeInput { is_final: true, ..NodeInput::default() }).await?.output)
 }
 
-/// Equips every node before any starts, so that nothing is paid for if one cannot run.
+/// Prepares every node before any starts, so that nothing is paid for if one cannot run. A node that will only replay
+/// gets none of its resources, which may be down or gone by now.
 async fn prepare(context: &RunContext, team: &Team) -> Result<Vec<Option<PreparedNode>>, Stop> {
     let _work = context.activity.continue_work();
     let preparer = NodePreparer {
@@ -206,14 +207,16 @@ async fn prepare(context: &RunContext, team: &Team) -> Result<Vec<Option<Prepare
     };
     let unbound = Binding::default();
     let mut nodes = Vec::with_capacity(team.plan.nodes.len());
-    for planned in &team.plan.nodes {
+    let has_work = remaining::nodes_with_work(&team.plan, ROOT_PATH, context.journal.replay());
+    for (planned, has_work) in team.plan.nodes.iter().zip(has_work) {
         let node = &team.blueprint.nodes[planned.declared];
         nodes.push(match &node.kind {
             NodeKind::Llm(llm) => {
-                let binding = team.bindings.get(&planned.declared).unwrap_or(&unbound);
+                let binding = team.bindings.get(&planned.declared).filter(|_| has_work).unwrap_or(&unbound);
                 let prepared = preparer.prepare(planned.declared, llm, binding).await;
                 Some(prepared.map_err(|fault| match fault {
                     Unbindable::Because(problems) => Stop::Failed(unavailable(&node.id, problems)),
+                    Unbindable::NotNow(problems) => Stop::NotNow(unavailable(&node.id, problems).message),
                     Unbindable::Store(error) => Stop::Store(error),
                 })?)
             }

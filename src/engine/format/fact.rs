@@ -34,8 +34,12 @@ pub struct Execution {
 
 impl Execution {
     pub fn child(&self, node: &str, index: usize, iteration: u32) -> Arc<Self> {
-        let path = format!("{}/{index}.{iteration}", self.path);
+        let path = Self::child_path(&self.path, index, iteration);
         Arc::new(Self { agent: self.agent.clone(), node: node.to_owned(), path })
+    }
+
+    pub fn child_path(parent: &str, index: usize, iteration: u32) -> String {
+        format!("{parent}/{index}.{iteration}")
     }
 
     pub fn parent_path(&self) -> &str {
@@ -108,7 +112,13 @@ impl Fact {
         matches!(self, Self::Text(_) | Self::Reasoning(_))
     }
 
-    /// Whether nothing depends on it, so that it can wait for the next commit.
+    /// Whether a replay has no use for the fact, and a listener loses nothing that matters without it. Its row says so,
+    /// and a release that does not know the fact then skips it.
+    pub fn is_display_only(&self) -> bool {
+        self.is_delta()
+    }
+
+    /// Whether nothing depends on the fact, so that it can wait for the next commit.
     pub fn can_wait(&self) -> bool {
         self.is_delta() || matches!(self, Self::Used { .. })
     }

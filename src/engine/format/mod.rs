@@ -1,10 +1,15 @@
 //! Everything that the engine stores. The serde form of these types, and of the lower layers' types inside them, is the
-//! stored format: a Rust name may change only under `#[serde(rename)]`.
+//! stored format: a Rust name may change only under `#[serde(rename)]`. A new field needs a default, and is left out
+//! while it has that value, since an older server leaves alone a run with a field that it does not know. Every variant
+//! and field needs an example in `tests/data/stores/golden`.
 
 pub mod budget;
 mod collection;
 mod command;
+mod digest;
 mod fact;
+#[cfg(test)]
+mod golden;
 mod request;
 pub mod row;
 mod team;
@@ -12,9 +17,10 @@ mod team;
 pub use budget::Budget;
 pub use collection::{AgentResult, AgentStatus, Created, Snapshot};
 pub use command::{Interest, RunCommand};
+pub use digest::Digest;
 pub use fact::{
     Answer, Call, CallOutcome, Conclusion, Control, Ending, Entry, Execution, Fact, Question, Warning, WarningCode,
 };
 pub use request::{Designer, EXECUTOR_VERSION, Request, Rules};
-pub use row::Pages;
+pub use row::{Item, Pages, Purpose};
 pub use team::{Binding, Team, llm_nodes};

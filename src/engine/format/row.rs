@@ -1,29 +1,52 @@
-//! One commit as bytes.
+//! One commit of a journal as bytes, and reading such rows back.
 
-use std::{borrow::Cow, collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, ops::Not, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
 use super::{Entry, Execution, Fact};
 use crate::store::{self, Cursor, RunKey, Store};
 
 const VERSION: u32 = 1;
+/// A larger page is decoded on a blocking thread, so that it does not hold up the other runs of its core.
+const MAX_INLINE_BYTES: usize = 64 << 10;
 
+/// Facts are written as values and read as text, so that each is decoded, or left alone, by itself.
 #[derive(Serialize, Deserialize)]
-struct Stored<'a> {
+pub(super) struct StoredRow<F> {
     version: u32,
     worked_ms: u64,
     #[serde(rename = "places")]
     executions: Vec<Arc<Execution>>,
-    /// Sequence, time, index in `executions`, and the fact.
-    entries: Vec<(u64, u64, Option<usize>, Cow<'a, Fact>)>,
+    entries: Vec<StoredEntry<F>>,
+}
+
+/// The sequence, the time, an index in `executions`, the fact, and `true` if that is display-only.
+#[derive(Serialize, Deserialize)]
+struct StoredEntry<F>(u64, u64, Option<usize>, F, #[serde(default, skip_serializing_if = "Not::not")] bool);
+
+/// What rows are read for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// To know where the run stands. Display-only entries are skipped unread, and the rest must be known in full.
+    Replay,
+    /// To send events. Unknown fields are ignored, and display-only entries are skipped only if they are unknown.
+    Display,
 }
 
 pub struct Row {
     /// The run's working time so far.
     pub worked: Duration,
-    pub entries: Vec<Arc<Entry>>,
+    /// The row's size in the store.
+    pub bytes: usize,
+    pub items: Vec<Item>,
+}
+
+pub enum Item {
+    Entry(Arc<Entry>),
+    Skipped { sequence: u64 },
 }
 
 pub fn encode(entries: &[Arc<Entry>], worked: Duration) -> store::Result<Bytes> {
@@ -32,45 +55,71 @@ pub fn encode(entries: &[Arc<Entry>], worked: Duration) -> store::Result<Bytes> 
     let entries = entries
         .iter()
         .map(|entry| {
-            let execution = entry.execution.as_ref().map(|execution| {
+            let index = entry.execution.as_ref().map(|execution| {
                 *indices.entry(execution.path.as_str()).or_insert_with(|| {
                     executions.push(execution.clone());
                     executions.len() - 1
                 })
             });
-            (entry.sequence, entry.time, execution, Cow::Borrowed(&entry.fact))
+            StoredEntry(entry.sequence, entry.time, index, &entry.fact, entry.fact.is_display_only())
         })
         .collect();
-    store::encode(&Stored { version: VERSION, worked_ms: worked.as_millis() as u64, executions, entries })
+    store::encode(&StoredRow { version: VERSION, worked_ms: worked.as_millis() as u64, executions, entries })
 }
 
-fn decode(bytes: &[u8]) -> store::Result<Row> {
-    let stored: Stored<'_> = store::decode(bytes)?;
-    if stored.version > VERSION {
-        return Err(store::Error::Unusable("the run was written by a newer release".to_owned()));
+impl Purpose {
+    fn decode<'a, T: Deserialize<'a>>(self, bytes: &'a [u8]) -> store::Result<T> {
+        match self {
+            Self::Replay => store::decode(bytes),
+            Self::Display => store::decode_known_fields(bytes),
+        }
     }
-    let entries = stored.entries.into_iter().map(|(sequence, time, execution, fact)| {
-        let execution = execution.and_then(|index| stored.executions.get(index).cloned());
-        Arc::new(Entry { sequence, time, execution, fact: fact.into_owned() })
-    });
-    Ok(Row { worked: Duration::from_millis(stored.worked_ms), entries: entries.collect() })
+}
+
+fn decode(bytes: &[u8], purpose: Purpose) -> store::Result<Row> {
+    let StoredRow::<&RawValue> { version, worked_ms, executions, entries } = purpose.decode(bytes)?;
+    if version > VERSION {
+        return Err(store::Error::Newer(format!("a journal row has the version {version}")));
+    }
+    let mut items = Vec::with_capacity(entries.len());
+    for StoredEntry(sequence, time, index, fact, is_display_only) in entries {
+        if is_display_only && purpose == Purpose::Replay {
+            items.push(Item::Skipped { sequence });
+            continue;
+        }
+        let execution = index.and_then(|index| executions.get(index).cloned());
+        items.push(match purpose.decode::<Fact>(fact.get().as_bytes()) {
+            Ok(fact) => Item::Entry(Arc::new(Entry { sequence, time, execution, fact })),
+            Err(store::Error::Newer(_)) if is_display_only => Item::Skipped { sequence },
+            Err(error) => return Err(error),
+        });
+    }
+    Ok(Row { worked: Duration::from_millis(worked_ms), bytes: bytes.len(), items })
 }
 
 /// Reads a run's rows a page at a time.
 pub struct Pages {
     run: RunKey,
+    purpose: Purpose,
     cursor: Cursor,
 }
 
 impl Pages {
-    pub fn new(run: RunKey) -> Self {
-        Self { run, cursor: Cursor::default() }
+    pub fn new(run: RunKey, purpose: Purpose) -> Self {
+        Self { run, purpose, cursor: Cursor::default() }
     }
 
     /// The next rows that reach `min_sequence`. Empty at the present end.
     pub async fn next(&mut self, store: &Store, min_sequence: u64) -> store::Result<Vec<Row>> {
         let (rows, cursor) = store.journal(self.run, self.cursor, min_sequence).await?;
-        let rows = rows.iter().map(|row| decode(row)).collect::<store::Result<_>>()?;
+        let (bytes, purpose) = (rows.iter().map(Bytes::len).sum::<usize>(), self.purpose);
+        let decode_all = move || rows.iter().map(|row| decode(row, purpose)).collect::<store::Result<_>>();
+        let rows = if bytes <= MAX_INLINE_BYTES {
+            decode_all()?
+        } else {
+            let decoded = tokio::task::spawn_blocking(decode_all).await;
+            decoded.map_err(|error| store::Error::Unavailable(format!("reading a journal stopped: {error}")))??
+        };
         self.cursor = cursor;
         Ok(rows)
     }

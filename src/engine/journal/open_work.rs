@@ -8,7 +8,7 @@ use std::{
 
 use crate::{
     base::{Tokens, Usage},
-    engine::format::{Answer, Entry, Execution, Fact, Question, Warning},
+    engine::format::{Answer, Entry, Execution, Fact, Item, Question, Warning},
 };
 
 const MAX_WARNINGS_KEPT: usize = 20;
@@ -35,6 +35,13 @@ pub(super) struct OpenExecution {
     pub replied_after: u64,
 }
 
+/// The questions that awaited the caller at one point of a run.
+pub struct OpenQuestions {
+    pub at_sequence: u64,
+    /// The events that put them.
+    pub events: Vec<Arc<Entry>>,
+}
+
 enum Asked {
     Waiting(Arc<Entry>),
     Answered(Answer),
@@ -42,6 +49,13 @@ enum Asked {
 }
 
 impl OpenWork {
+    pub fn apply_stored(&mut self, item: &Item) {
+        match item {
+            Item::Entry(entry) => self.apply(entry),
+            Item::Skipped { sequence } => self.last_sequence = self.last_sequence.max(*sequence),
+        }
+    }
+
     pub fn apply(&mut self, entry: &Arc<Entry>) {
         self.last_sequence = self.last_sequence.max(entry.sequence);
         if let Fact::Answer { call_id, answer } = &entry.fact {
@@ -66,14 +80,17 @@ impl OpenWork {
                 };
                 self.open.insert(execution.path.clone(), open);
             }
-            Fact::NodeFinished { .. } => drop(self.open.remove(&execution.path)),
+            Fact::NodeFinished { .. } => {
+                self.open.remove(&execution.path);
+            }
             Fact::Used { model, tokens } => {
                 self.total.add(tokens);
                 self.usage.entry(execution.path.clone()).or_default().add(model, tokens);
             }
             Fact::Reply(_) => {
                 if let Some(open) = self.open.get_mut(&execution.path) {
-                    open.replied_after = std::mem::replace(&mut open.settled_after, self.last_sequence);
+                    open.replied_after = open.settled_after;
+                    open.settled_after = self.last_sequence;
                 }
             }
             Fact::ApprovalRequest(call) => self.open_call(entry, execution, &call.id, Some(Question::Decision)),
@@ -123,6 +140,11 @@ impl OpenWork {
             Asked::Waiting(entry) => Some((call_id.as_str(), entry)),
             _ => None,
         })
+    }
+
+    pub fn open_questions(&self) -> OpenQuestions {
+        let events = self.waiting().map(|(_, event)| event.clone()).collect();
+        OpenQuestions { at_sequence: self.last_sequence, events }
     }
 
     /// What an execution and those inside it have used, or the whole run for `None`.

@@ -5,29 +5,34 @@ use std::{
     time::Duration,
 };
 
+use parking_lot::Mutex;
+
 use super::OpenWork;
 use crate::{
-    engine::format::{CallOutcome, Ending, Entry, Fact, Pages},
+    engine::format::{CallOutcome, Ending, Entry, Fact, Item, Pages, Purpose},
     model::Reply,
     store::{self, Fence, Store},
 };
 
+/// Executions are named by their paths. What is large is handed out once, so that it is freed as the replay goes on.
 #[derive(Default)]
 pub struct ReplayLog {
     pub handed_off: bool,
     /// Every execution that was reported, with its ending if it has one.
     pub executions: HashMap<String, Option<Ending>>,
-    pub replies: HashMap<String, VecDeque<Reply>>,
     pub announced_calls: HashSet<String>,
-    pub outcomes: HashMap<String, CallOutcome>,
+    replies: Mutex<HashMap<String, VecDeque<Reply>>>,
+    outcomes: Mutex<HashMap<String, CallOutcome>>,
     /// Executions whose model call may have been streaming when the last holder stopped.
-    pub interrupted: HashSet<String>,
+    interrupted: Mutex<HashSet<String>>,
 }
 
 /// All that a journal says, ready to go on from.
 #[derive(Default)]
 pub struct Recovered {
     pub worked: Duration,
+    /// The size of the journal's rows.
+    pub bytes: u64,
     pub(super) replay: ReplayLog,
     pub(super) open_work: OpenWork,
 }
@@ -37,7 +42,7 @@ impl Recovered {
     pub async fn load(store: &Store, fence: Fence) -> store::Result<Self> {
         let mut recovered = Self::default();
         let mut rested = false;
-        let mut pages = Pages::new(fence.run);
+        let mut pages = Pages::new(fence.run, Purpose::Replay);
         loop {
             let rows = pages.next(store, 0).await?;
             if rows.is_empty() {
@@ -45,32 +50,66 @@ impl Recovered {
             }
             for row in rows {
                 recovered.worked = row.worked;
-                for entry in &row.entries {
-                    recovered.open_work.apply(entry);
-                    recovered.replay.apply(entry);
-                    rested = matches!(entry.fact, Fact::RunSuspended { .. } | Fact::Rested);
+                recovered.bytes += row.bytes as u64;
+                for item in &row.items {
+                    recovered.open_work.apply_stored(item);
+                    rested = false;
+                    if let Item::Entry(entry) = item {
+                        recovered.replay.apply(entry);
+                        rested = matches!(entry.fact, Fact::RunSuspended { .. } | Fact::Rested);
+                    }
                 }
             }
         }
         // A holder in between may have sent deltas and died before its first commit.
         if !rested || (recovered.open_work.last_sequence >> 32) + 1 < u64::from(fence.epoch) {
             let streaming = recovered.open_work.open.iter().filter(|(_, open)| open.calls.is_empty());
-            recovered.replay.interrupted = streaming.map(|(path, _)| path.clone()).collect();
+            *recovered.replay.interrupted.get_mut() = streaming.map(|(path, _)| path.clone()).collect();
         }
         Ok(recovered)
     }
 }
 
 impl ReplayLog {
+    pub fn has_ended(&self, path: &str) -> bool {
+        matches!(self.executions.get(path), Some(Some(_)))
+    }
+
+    pub fn has_reply(&self, path: &str) -> bool {
+        self.replies.lock().get(path).is_some_and(|replies| !replies.is_empty())
+    }
+
+    /// The execution's next stored reply.
+    pub fn take_reply(&self, path: &str) -> Option<Reply> {
+        self.replies.lock().get_mut(path)?.pop_front()
+    }
+
+    pub fn take_outcome(&self, call_id: &str) -> Option<CallOutcome> {
+        self.outcomes.lock().remove(call_id)
+    }
+
+    /// True, once, if listeners may have deltas of a reply that the execution never finished.
+    pub fn take_interruption(&self, path: &str) -> bool {
+        self.interrupted.lock().remove(path)
+    }
+
     fn apply(&mut self, entry: &Entry) {
         let path = || entry.execution.as_ref().map(|execution| execution.path.clone()).unwrap_or_default();
         match &entry.fact {
             Fact::Handoff(_) => self.handed_off = true,
-            Fact::NodeStarted { .. } => drop(self.executions.insert(path(), None)),
-            Fact::NodeFinished { ending, .. } => drop(self.executions.insert(path(), Some((**ending).clone()))),
-            Fact::Reply(reply) => self.replies.entry(path()).or_default().push_back((**reply).clone()),
-            Fact::ToolCall { call, .. } => drop(self.announced_calls.insert(call.id.clone())),
-            Fact::ToolResult { call_id, outcome } => drop(self.outcomes.insert(call_id.clone(), (**outcome).clone())),
+            Fact::NodeStarted { .. } => {
+                self.executions.insert(path(), None);
+            }
+            Fact::NodeFinished { ending, .. } => {
+                self.executions.insert(path(), Some((**ending).clone()));
+            }
+            Fact::Reply(reply) => self.replies.get_mut().entry(path()).or_default().push_back((**reply).clone()),
+            Fact::ToolCall { call, .. } => {
+                self.announced_calls.insert(call.id.clone());
+            }
+            Fact::ToolResult { call_id, outcome } => {
+                self.outcomes.get_mut().insert(call_id.clone(), (**outcome).clone());
+            }
             _ => {}
         }
     }

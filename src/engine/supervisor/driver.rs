@@ -5,15 +5,16 @@ use std::{panic::AssertUnwindSafe, sync::Arc};
 use futures::FutureExt;
 
 use super::{
-    Supervisor,
-    live::{Interruption, LiveRun},
+    LiveRun, Supervisor,
+    policy::{Course, Interruption},
     quota::Permit,
 };
 use crate::{
-    base::{Failure, FailureCode, RefusalKind, RunState, telemetry::METRICS},
+    base::{Failure, FailureCode, Refusal, RefusalKind, RunState, telemetry::METRICS},
     engine::{
         executor::Stop,
         format::{Conclusion, Fact, Request},
+        journal::Writer,
     },
     store::{self, AfterCommit, Fence, Outcome},
 };
@@ -21,72 +22,97 @@ use crate::{
 /// A run that is to fail at once has the failure in place of its request.
 pub type Work = Result<Request, Failure>;
 
+/// How this process leaves a run.
+enum Parting {
+    /// Suspended or final, as the run's last event says.
+    Stopped(RunState),
+    /// Unfinished, and free for any server.
+    Released(Refusal),
+}
+
 impl Supervisor {
     pub(super) async fn drive(self: Arc<Self>, live: Arc<LiveRun>, work: Work, permit: Option<Permit>) {
         let fence = Fence { run: live.head.key, epoch: live.head.epoch };
-        let writing = live.journal.write(self.store(), fence, || live.activity.worked());
-        let result = tokio::try_join!(self.work(&live, work), writing);
-        live.begin_stopping();
+        let writer = Writer {
+            journal: &live.journal,
+            store: self.store(),
+            fence,
+            stored_bytes: live.recovered_bytes,
+            max_bytes: self.settings.max_run_bytes,
+        };
+        let on_full = |cause| live.steer(Course::Fail(FailureCode::BudgetExceeded.because(cause)));
+        let result = tokio::try_join!(self.work(&live, work), writer.write(|| live.activity.worked(), on_full));
+        live.steer(Course::Stopping);
         self.forget(&live);
         drop(permit);
-        if let Ok((state, ())) = &result {
-            METRICS.runs.get_or_create(&[("state", state.as_str())]).inc();
-            if state.is_final() {
-                METRICS.run_duration.observe(live.activity.worked().as_secs_f64());
+        let told = match result {
+            Ok((Parting::Stopped(state), ())) => {
+                METRICS.runs.get_or_create(&[("state", state.as_str())]).inc();
+                if state.is_final() {
+                    METRICS.run_duration.observe(live.activity.worked().as_secs_f64());
+                }
+                tracing::info!(state = state.as_str(), "run stopped");
+                Ok(())
             }
-        }
-        let _ = live.stopped.set(match &result {
-            Ok((RunState::Running, ())) => {
-                Err(RefusalKind::Unavailable.because("the server is shutting down; resume the run"))
+            Ok((Parting::Released(reason), ())) => {
+                METRICS.runs.get_or_create(&[("state", RunState::Running.as_str())]).inc();
+                tracing::info!(state = RunState::Running.as_str(), %reason, "run stopped");
+                Err(reason)
             }
-            Ok(_) => Ok(()),
-            Err(error) => Err(error.clone().into()),
-        });
-        live.journal.end();
-        match result {
-            Ok((state, ())) => tracing::info!(state = state.as_str(), "run stopped"),
             Err(error) => {
                 tracing::warn!(%error, "run interrupted");
                 self.store().abandon(fence);
+                Err(error.into())
             }
-        }
+        };
+        let _ = live.stopped.set(told);
+        live.journal.end();
     }
 
-    /// Runs until the journal can be closed, and gives the state that the run is left in.
-    async fn work(&self, live: &LiveRun, work: Work) -> store::Result<RunState> {
-        let request = match work {
-            Ok(_) if live.is_cancelled() => return Ok(finish(live, Err(cancelled()))),
-            Err(failure) => return Ok(finish(live, Err(failure))),
-            Ok(request) => request,
+    /// Runs until the journal can be closed.
+    async fn work(&self, live: &LiveRun, work: Work) -> store::Result<Parting> {
+        let request = match (work, live.ordered_failure()) {
+            (Err(failure), _) | (_, Some(failure)) => return Ok(finish(live, Err(failure))),
+            (Ok(request), None) => request,
         };
         let budget = request.budget;
-        let executor = self.executor.execute(&live.head, request, live.journal.clone(), live.activity.clone());
-        let mut executor = Box::pin(AssertUnwindSafe(executor).catch_unwind());
+        let execution = self.executor.execute(&live.head, request, live.journal.clone(), live.activity.clone());
+        let mut execution = Box::pin(AssertUnwindSafe(execution).catch_unwind());
         let stop = tokio::select! {
             biased;
-            result = &mut executor => Ok(result),
-            interruption = live.supervise(&self.settings, budget.time) => Err(interruption),
+            result = &mut execution => Ok(result),
+            interruption = live.supervise(budget.time) => Err(interruption),
         };
         let was_idle = live.activity.idle_since().is_some();
-        drop(executor);
+        drop(execution);
         Ok(match stop {
             Ok(Ok(Ok(output))) => finish(live, Ok(output)),
             Ok(Ok(Err(Stop::Failed(failure)))) => finish(live, Err(failure)),
+            Ok(Ok(Err(Stop::NotNow(cause)))) => {
+                self.release(live, RefusalKind::Unavailable.because(format!("{cause}; resume the run later")))
+            }
+            Ok(Ok(Err(Stop::Store(error @ store::Error::Newer(_))))) => self.release(live, error.into()),
             Ok(Ok(Err(Stop::Store(error)))) => return Err(error),
             Ok(Err(_panic)) => {
                 finish(live, Err(FailureCode::Internal.because("the executor crashed; see the server's log")))
             }
-            Err(Interruption::Cancel) => finish(live, Err(cancelled())),
+            Err(Interruption::Fail(failure)) => finish(live, Err(failure)),
             Err(Interruption::OutOfTime) => finish(live, Err(budget.out_of_time())),
             Err(Interruption::Suspend) => suspend(live),
-            Err(Interruption::Release) => {
+            Err(Interruption::Release(reason)) => {
                 if was_idle {
                     live.journal.record(None, Fact::Rested);
                 }
-                live.journal.close(AfterCommit::Release);
-                RunState::Running
+                self.release(live, reason)
             }
         })
+    }
+
+    fn release(&self, live: &LiveRun, reason: Refusal) -> Parting {
+        live.steer(Course::Stopping);
+        self.postponed.note(live.head.key);
+        live.journal.close(AfterCommit::Release);
+        Parting::Released(reason)
     }
 }
 
@@ -94,18 +120,18 @@ pub fn cancelled() -> Failure {
     FailureCode::Cancelled.because("the run was cancelled")
 }
 
-fn suspend(live: &LiveRun) -> RunState {
+fn suspend(live: &LiveRun) -> Parting {
     let journal = &live.journal;
-    let call_ids = journal.open_work().waiting().map(|(call_id, _)| call_id.to_owned()).collect();
-    let usage = journal.open_work().usage(None);
+    let call_ids = journal.waiting_calls();
+    let usage = journal.usage(None);
     journal.record(None, Fact::RunSuspended { call_ids });
     journal.close(AfterCommit::Stop(RunState::Suspended, Outcome { usage, ..Outcome::default() }));
-    RunState::Suspended
+    Parting::Stopped(RunState::Suspended)
 }
 
-fn finish(live: &LiveRun, result: Result<Arc<str>, Failure>) -> RunState {
+fn finish(live: &LiveRun, result: Result<Arc<str>, Failure>) -> Parting {
     let (journal, head) = (&live.journal, &live.head);
-    live.begin_stopping();
+    live.steer(Course::Stopping);
     journal.begin(head);
     journal.abandon(None);
     let state = match result.as_ref().map_err(|failure| failure.code) {
@@ -115,10 +141,10 @@ fn finish(live: &LiveRun, result: Result<Arc<str>, Failure>) -> RunState {
         Err(_) => RunState::Failed,
     };
     let (output, failure) = result.map_or_else(|failure| (Arc::default(), Some(failure)), |output| (output, None));
-    let usage = journal.open_work().usage(None);
+    let usage = journal.usage(None);
     let outcome = Outcome { output: output.to_string(), failure: failure.clone(), usage: usage.clone() };
-    let warnings = journal.open_work().warnings.clone();
+    let warnings = journal.warnings();
     journal.record(None, Fact::RunFinished(Box::new(Conclusion { state, output, usage, failure, warnings })));
     journal.close(AfterCommit::Stop(state, outcome));
-    state
+    Parting::Stopped(state)
 }

@@ -1,8 +1,10 @@
 //! Live runs: starting, taking over, cancelling and draining them, and the listeners that follow them.
 
+mod adoption;
 mod driver;
 mod listener;
 mod live;
+mod policy;
 mod quota;
 mod replica;
 mod takeover;
@@ -23,13 +25,16 @@ use crate::{
     base::{Refusal, RefusalKind, RunState, Tenant, Variables, telemetry::METRICS},
     engine::{
         executor::Executor,
-        format::{Request, RunCommand},
+        format::{Digest, Request, RunCommand},
         journal::Recovered,
     },
     store::{self, Begun, Holder, NewFile, NewRun, RunHead, RunKey, SessionKey, SessionRef, Store},
 };
+use adoption::Postponed;
 pub use listener::{Batch, EventReceiver, EventSender, Following, Input, Listener, channel};
+use live::Delivery;
 pub use live::LiveRun;
+use policy::{Course, Origin, Patience};
 pub use quota::Permit;
 use quota::Quota;
 use takeover::Takeover;
@@ -39,8 +44,8 @@ const SESSION_LOCKS: usize = 512;
 pub struct Settings {
     max_runs: usize,
     max_tenant_runs: Option<usize>,
-    grace: Duration,
-    answer_wait: Duration,
+    max_run_bytes: u64,
+    patience: Patience,
 }
 
 impl Settings {
@@ -48,20 +53,26 @@ impl Settings {
         Self {
             max_runs: variables.count("HANDOFF_MAX_RUNS", 10_000),
             max_tenant_runs: Some(variables.count("HANDOFF_MAX_TENANT_RUNS", 0)).filter(|limit| *limit > 0),
-            grace: variables.duration("HANDOFF_LISTENER_GRACE", Duration::from_secs(30)),
-            answer_wait: variables.duration("HANDOFF_ANSWER_WAIT", Duration::from_secs(3600)),
+            max_run_bytes: variables.bytes("HANDOFF_MAX_RUN_BYTES", 256 << 20),
+            patience: Patience {
+                grace: variables.duration("HANDOFF_LISTENER_GRACE", Duration::from_secs(30)),
+                answer_wait: variables.duration("HANDOFF_ANSWER_WAIT", Duration::from_secs(3600)),
+            },
         }
     }
 }
 
+/// Owns the runs that this process holds. Each has one task, which `launch` starts and `drain` waits for. The store
+/// says who holds a run, and `live` follows it: a run enters under its session's lock, and leaves when its task ends.
 pub struct Supervisor {
     executor: Executor,
     store: Store,
     settings: Settings,
     live: Mutex<HashMap<RunKey, Arc<LiveRun>>>,
-    /// Held from a run becoming this process's in the store until it is in `live`.
+    /// Sessions share these by hash. One is held from a run becoming this process's in the store until it is in `live`.
     locks: Vec<tokio::sync::Mutex<()>>,
     lock_hasher: RandomState,
+    postponed: Postponed,
     runs: Quota,
     streams: Quota,
     calls: Quota,
@@ -77,8 +88,7 @@ pub struct Start {
     /// Known if a team was bound in the session. The run must then not start in a later one of the same id.
     pub session: Option<SessionKey>,
     pub run_id: String,
-    /// Equal for equal requests.
-    pub digest: String,
+    pub digest: Digest,
     pub detach: bool,
     pub request: Request,
     pub attachments: Vec<NewFile>,
@@ -88,6 +98,7 @@ impl Supervisor {
     pub fn new(settings: Settings, executor: Executor, store: Store) -> Arc<Self> {
         let supervisor = Arc::new(Self {
             executor,
+            postponed: Postponed::new(adoption::interval(&store)),
             store,
             runs: Quota::new("live runs", &settings, 1, Some(&METRICS.live_runs)),
             streams: Quota::new("open streams", &settings, 4, Some(&METRICS.open_streams)),
@@ -109,7 +120,8 @@ impl Supervisor {
         &self.store
     }
 
-    /// For as long as a handler runs. It has a quota of its own, so that a tenant at its limit can still cancel.
+    /// The permit is for as long as a handler runs. Calls have a quota of their own, so that a tenant at its limit of
+    /// runs can still cancel.
     pub fn admit_call(&self, tenant: &Tenant) -> Result<Permit, Refusal> {
         self.calls.take(tenant)
     }
@@ -124,7 +136,7 @@ impl Supervisor {
         self.store().find_run(session, Some(&start.run_id)).await?.map(|head| join(head, &start.digest)).transpose()
     }
 
-    /// Starts a run with `listener` in its audience, or joins an equal one. A suspended run is cancelled first.
+    /// Starts a run with `listener` listening, or joins an equal one. A suspended run is cancelled first.
     pub async fn start(
         self: &Arc<Self>,
         start: Start,
@@ -139,16 +151,17 @@ impl Supervisor {
             let run = NewRun {
                 session: start.session.map_or_else(named, SessionRef::Key),
                 run_id: start.run_id.clone(),
-                request_digest: start.digest.clone(),
+                request_digest: start.digest.current.clone(),
                 message: start.request.message.clone(),
                 detach: start.detach,
+                executor: start.request.executor,
                 request: request.clone(),
                 attachments: start.attachments.clone(),
             };
             let other = match self.store().begin_run(run).await? {
                 Begun::Started(head) => {
-                    let live = LiveRun::new(head.clone(), Recovered::default());
-                    live.tell(listener.presence(), false);
+                    let live = LiveRun::new(head.clone(), Recovered::default(), self.settings.patience);
+                    live.tell(listener.presence(), Origin::Local);
                     return Ok((head, Some(self.launch(live, Ok(start.request), Some(permit)))));
                 }
                 Begun::Known(head) => return Ok((join(head, &start.digest)?, None)),
@@ -156,11 +169,12 @@ impl Supervisor {
             };
             let is_dropped = other.holder == Holder::ThisProcess && !other.detach && self.live(other.key).is_none();
             drop(exclusive);
-            if std::mem::replace(&mut has_cancelled, true) || !(is_dropped || state_of(&other) == RunState::Suspended) {
+            if has_cancelled || !(is_dropped || state_of(&other) == RunState::Suspended) {
                 return Err(RefusalKind::FailedPrecondition
                     .because(format!("the session is busy with the run {:?}; resume it or cancel it", other.run_id)));
             }
             self.cancel(other.key).await?;
+            has_cancelled = true;
         }
     }
 
@@ -188,7 +202,7 @@ impl Supervisor {
             let mut posted_at = None;
             loop {
                 if let Some(live) = self.live(run) {
-                    live.tell(RunCommand::Cancel, false);
+                    live.tell(RunCommand::Cancel, Origin::Local);
                     live.stopped.wait().await;
                 }
                 let head = self.store().run(run).await?.ok_or_else(gone)?;
@@ -200,7 +214,8 @@ impl Supervisor {
                         live.stopped.wait().await.clone()?;
                         continue;
                     }
-                } else if posted_at.replace(head.epoch) != Some(head.epoch) {
+                } else if posted_at != Some(head.epoch) {
+                    posted_at = Some(head.epoch);
                     self.post(run, &RunCommand::Cancel).await?;
                 }
                 self.await_change(run, &mut changes, Duration::from_millis(100)).await;
@@ -226,7 +241,7 @@ impl Supervisor {
     /// Refuses new runs, lets model calls and tools finish until the deadline, and releases the runs.
     pub async fn drain(&self, deadline: Instant) {
         self.draining.cancel();
-        self.live.lock().values().for_each(|live| live.release_by(deadline));
+        self.live.lock().values().for_each(|live| live.steer(Course::Release { deadline, reason: drained() }));
         self.tasks.close();
         // The last commits come after the deadline.
         let _ = tokio::time::timeout_at(deadline + Duration::from_secs(3), self.tasks.wait()).await;
@@ -241,7 +256,7 @@ impl Supervisor {
         let live = Arc::new(live);
         self.live.lock().insert(live.head.key, live.clone());
         if self.draining.is_cancelled() {
-            live.release_by(Instant::now());
+            live.steer(Course::Release { deadline: Instant::now(), reason: drained() });
         }
         let head = &live.head;
         let span = tracing::info_span!(
@@ -267,8 +282,8 @@ impl Supervisor {
     }
 }
 
-fn join(head: RunHead, digest: &str) -> Result<RunHead, Refusal> {
-    if head.request_digest != digest {
+fn join(head: RunHead, digest: &Digest) -> Result<RunHead, Refusal> {
+    if !digest.matches(&head.request_digest) {
         let message =
             format!("the run {:?} was started with another request; resume it, or choose a new run_id", head.run_id);
         return Err(RefusalKind::AlreadyExists.because(message));
@@ -302,4 +317,8 @@ fn gone() -> Refusal {
 
 fn shutting_down() -> Refusal {
     RefusalKind::Unavailable.because("the server is shutting down; try again")
+}
+
+fn drained() -> Refusal {
+    RefusalKind::Unavailable.because("the server is shutting down; resume the run")
 }

@@ -70,7 +70,9 @@ impl Drop for Permit {
         used.total -= 1;
         match used.by_tenant.get_mut(&self.tenant) {
             Some(own) if *own > 1 => *own -= 1,
-            _ => drop(used.by_tenant.remove(&self.tenant)),
+            _ => {
+                used.by_tenant.remove(&self.tenant);
+            }
         }
     }
 }

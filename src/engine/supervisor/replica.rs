@@ -1,18 +1,17 @@
-//! The background work of a process that shares its store: reading the inbox, and adopting orphaned runs.
+//! What a process does because it shares its store: it passes commands through the inbox, and checks its fences.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
-use tokio::sync::broadcast;
+use tokio::{sync::broadcast, time::Instant};
 
-use super::{Supervisor, Takeover};
+use super::{Course, Delivery, LiveRun, Origin, Supervisor};
 use crate::{
-    base::{Refusal, RefusalKind},
+    base::Refusal,
     engine::format::RunCommand,
-    store::{self, Change, Holder, RunKey},
+    store::{self, AfterCommit, Change, Fence, Holder, Letter, RunKey},
 };
 
 const INBOX_INTERVAL: Duration = Duration::from_millis(250);
-const ADOPTIONS_AT_ONCE: usize = 100;
 
 impl Supervisor {
     pub(super) async fn post(&self, run: RunKey, command: &RunCommand) -> Result<(), Refusal> {
@@ -33,61 +32,70 @@ impl Supervisor {
         let mut changes = self.store().changes();
         loop {
             let _ = tokio::time::timeout(INBOX_INTERVAL, hint(&mut changes, Change::Inbox)).await;
-            for (run, message) in self.store().take_inbox().await.unwrap_or_default() {
-                let Ok(command) = store::decode::<RunCommand>(&message) else { continue };
-                if let Err(refusal) = self.deliver(run, command).await {
-                    tracing::warn!(%refusal, "could not deliver a message from another replica");
-                }
+            if let Err(error) = self.deliver_inbox().await {
+                tracing::debug!(%error, "the inbox will be read again");
             }
         }
     }
 
-    async fn deliver(self: &Arc<Self>, run: RunKey, command: RunCommand) -> Result<(), Refusal> {
+    /// A command is discarded only after its delivery, so it may come twice. Every command is safe to repeat.
+    async fn deliver_inbox(&self) -> store::Result<()> {
+        let mut delivered = Vec::new();
+        // What follows an undelivered command waits with it, to keep their order.
+        let mut held_up = HashSet::new();
+        for letter in self.store().inbox().await? {
+            if held_up.contains(&letter.run) {
+                continue;
+            }
+            match self.deliver(&letter).await {
+                Ok(Delivery::Taken) => delivered.push(letter),
+                Ok(Delivery::TooLate) | Err(_) => {
+                    held_up.insert(letter.run);
+                }
+            }
+        }
+        self.store().discard(delivered).await
+    }
+
+    async fn deliver(&self, letter: &Letter) -> store::Result<Delivery> {
+        let Some(live) = self.live_or_release(letter.run).await? else { return Ok(Delivery::TooLate) };
+        match store::decode(&letter.message) {
+            Ok(command) => Ok(live.tell(command, Origin::Remote)),
+            Err(newer @ store::Error::Newer(_)) => {
+                let deadline = Instant::now() + self.settings.patience.grace;
+                live.steer(Course::Release { deadline, reason: newer.into() });
+                Ok(Delivery::TooLate)
+            }
+            Err(error) => {
+                tracing::warn!(%error, run_id = live.head.run_id, "a message from another replica is dropped");
+                Ok(Delivery::Taken)
+            }
+        }
+    }
+
+    /// For a run that the store lists as this process's. If no task has it or is about to, it is released.
+    async fn live_or_release(&self, run: RunKey) -> store::Result<Option<Arc<LiveRun>>> {
         if let Some(live) = self.live(run) {
-            live.tell(command, true);
-            return Ok(());
+            return Ok(Some(live));
         }
-        // The store says that this process holds the run. Either its task is about to start, or it has none.
-        if let Some(head) = self.store().run(run).await?.filter(|head| head.holder == Holder::ThisProcess) {
-            let _exclusive = self.lock(&head.tenant, &head.session_id).await;
-            match self.live(run) {
-                Some(live) => drop(live.tell(command, true)),
-                None => {
-                    self.store()
-                        .commit(store::Fence { run, epoch: head.epoch }, None, store::AfterCommit::Release)
-                        .await?
-                }
-            }
+        let Some(head) = self.store().run(run).await?.filter(|head| head.holder == Holder::ThisProcess) else {
+            return Ok(None);
+        };
+        let _exclusive = self.lock(&head.tenant, &head.session_id).await;
+        let live = self.live(run);
+        if live.is_none() {
+            self.store().commit(Fence { run, epoch: head.epoch }, None, AfterCommit::Release).await?;
         }
-        Ok(())
+        Ok(live)
     }
 
-    /// A run that is only waiting writes nothing, so it would never learn that it was taken over during a lapse.
+    /// A run that is only waiting writes nothing, so it would never learn that it was taken over while this process
+    /// had no lease.
     pub(super) async fn check_fences(self: Arc<Self>) {
         let mut lease_gaps = self.store().lease_gaps();
         while lease_gaps.changed().await.is_ok() {
             self.live.lock().values().for_each(|live| live.journal.check_fence());
         }
-    }
-
-    /// Goes on with detached runs whose holder has died or drained.
-    pub fn adopt_orphans(self: &Arc<Self>) {
-        let supervisor = self.clone();
-        tokio::spawn(self.draining.clone().run_until_cancelled_owned(async move {
-            loop {
-                let mut adopted = 0;
-                for head in supervisor.store().orphans(ADOPTIONS_AT_ONCE).await.unwrap_or_default() {
-                    match supervisor.take_over(&head, Takeover::Adopt, Vec::new()).await {
-                        Ok(live) => adopted += usize::from(live.is_some()),
-                        Err(refusal) if refusal.kind == RefusalKind::ResourceExhausted => {}
-                        Err(refusal) => tracing::warn!(%refusal, run_id = head.run_id, "could not adopt a run"),
-                    }
-                }
-                if adopted < ADOPTIONS_AT_ONCE {
-                    tokio::time::sleep(supervisor.store().lease_time() / 5).await;
-                }
-            }
-        }));
     }
 }
 

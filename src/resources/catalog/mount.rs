@@ -71,8 +71,10 @@ pub struct Mounted {
 /// Why a resource, or all that a node names, cannot be bound.
 #[derive(Clone)]
 pub enum Unbindable<Reason = String> {
-    /// The fault is not the store's.
+    /// Trying again would not help.
     Because(Reason),
+    /// Its source is down or slow, and may come back.
+    NotNow(Reason),
     Store(store::Error),
 }
 
@@ -112,6 +114,9 @@ impl Catalog {
         let parts = try_join_all(pins.iter().map(|pin| async move {
             self.in_time(self.restore(pin)).await.map_err(|fault| match fault {
                 Unbindable::Because(reason) => format!("cannot use {}: {reason}", pin.reference()).into(),
+                Unbindable::NotNow(reason) => {
+                    Unbindable::NotNow(format!("cannot use {} now: {reason}", pin.reference()))
+                }
                 store => store,
             })
         }));
@@ -167,11 +172,11 @@ impl Catalog {
                 Ok(Part::Skill(BoundSkill { reference: reference.clone(), name: name.clone(), skill }))
             }
             Pin::KnowledgeBase { resource } => {
-                let Content::KnowledgeBase(base) = self.open(resource).await? else { return Err(changed()) };
+                let Content::KnowledgeBase(base) = self.reopen(resource).await? else { return Err(changed()) };
                 let (reference, name) = (resource.reference.clone(), resource.name.clone());
                 Ok(Part::KnowledgeBase(BoundBase { reference, name, base }))
             }
-            Pin::Tool { resource, spec } => match self.open(resource).await? {
+            Pin::Tool { resource, spec } => match self.reopen(resource).await? {
                 Content::Tool(tool)
                     if (&tool.spec().name, &tool.spec().parameters) == (&spec.name, &spec.parameters) =>
                 {
@@ -179,6 +184,18 @@ impl Catalog {
                 }
                 _ => Err(changed()),
             },
+        }
+    }
+
+    /// Opens a resource that an agent already binds, and tells one that is gone from one that is out of reach.
+    async fn reopen(&self, resource: &Resource) -> Result<Content, Unbindable> {
+        let reason = match self.open(resource).await {
+            Ok(content) => return Ok(content),
+            Err(reason) => reason,
+        };
+        match self.0.sources.iter().find(|source| source.name() == resource.source) {
+            Some(source) if source.is_down(resource, &self.search(&[], &[])).await => Err(Unbindable::NotNow(reason)),
+            _ => Err(Unbindable::Because(reason)),
         }
     }
 
@@ -196,8 +213,10 @@ impl Catalog {
 
     async fn in_time<T>(&self, work: impl Future<Output = Result<T, Unbindable>>) -> Result<T, Unbindable> {
         let limit = self.0.open_timeout;
-        let late =
-            |_| Err(format!("it took over {} (HANDOFF_RESOURCE_TIMEOUT)", humantime::format_duration(limit)).into());
+        let late = |_| {
+            let limit = humantime::format_duration(limit);
+            Err(Unbindable::NotNow(format!("it took over {limit} (HANDOFF_RESOURCE_TIMEOUT)")))
+        };
         // Boxed, so that the future of every node that awaits this stays small.
         tokio::time::timeout(limit, Box::pin(work)).await.unwrap_or_else(late)
     }

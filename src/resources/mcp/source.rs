@@ -131,6 +131,16 @@ impl ResourceSource for Mcp {
         Ok(Content::Tool(mount(server.clone(), offer.clone())))
     }
 
+    /// A tool is gone only if its server has left the file, or answers without it.
+    async fn is_down(&self, resource: &Resource, search: &Search) -> bool {
+        let field = |name: &str| resource.locator[name].as_str().unwrap_or_default();
+        let Ok(member) = self.member(field("server")) else { return false };
+        match member.server.offers_by(search.deadline).await {
+            Ok(offers) => offers.iter().any(|offer| offer.name == field("tool")),
+            Err(_) => true,
+        }
+    }
+
     async fn close(&self) {
         join_all(self.servers.values().flatten().map(|member| member.server.close())).await;
     }

@@ -37,6 +37,12 @@ pub trait ResourceSource: Send + Sync {
     /// A tool or a knowledge base is also opened whenever a node that binds it starts, so that should be cheap.
     async fn open(&self, resource: &Resource) -> Result<Content, String>;
 
+    /// Asked when [`Self::open`] has failed for a run. If the source is only down, the run waits to be resumed; otherwise
+    /// it fails. By default a source is down while its listing [fails](Unlisted::Failed).
+    async fn is_down(&self, _resource: &Resource, search: &Search) -> bool {
+        matches!(self.list(search).await, Err(Unlisted::Failed(_)))
+    }
+
     /// Stops what it started.
     async fn close(&self) {}
 }

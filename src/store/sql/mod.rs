@@ -1,6 +1,6 @@
 //! One way to run SQL on both databases.
 //!
-//! Statements are written for PostgreSQL, in the subset that SQLite shares. A final `FOR UPDATE` is dropped for SQLite,
+//! Statements are written for PostgreSQL, in the subset that SQLite shares. `FOR UPDATE` is dropped for SQLite,
 //! where one transaction writes at a time. The view `clock` has the database's time.
 
 mod hints;
@@ -37,6 +37,9 @@ pub enum Access {
     Single,
     /// A transaction that must not wait for a busy pool.
     PriorityWrite,
+    /// A transaction that must work on a full disk, because it makes room or lets a server start. On SQLite it may use
+    /// the reserve.
+    EssentialWrite,
 }
 
 /// A connection, lent to one piece of work.
@@ -88,7 +91,7 @@ impl Sql {
 
 type WorkResult = Result<Box<dyn Any + Send>>;
 
-/// It may await only its `Sql`: on SQLite it is polled once, on the database's thread.
+/// A piece of work may await only its `Sql`: on SQLite it is polled once, on the database's thread.
 type Work = Box<dyn FnOnce(Sql) -> BoxFuture<'static, WorkResult> + Send>;
 
 pub enum Database {

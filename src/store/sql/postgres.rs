@@ -12,6 +12,7 @@ use sqlx::{
     query::Query,
 };
 use tokio::{
+    runtime::Handle,
     sync::Semaphore,
     time::{Instant, timeout, timeout_at},
 };
@@ -80,6 +81,9 @@ pub struct Database {
     pub(super) options: PgConnectOptions,
     pub(super) limits: Limits,
     pub(super) hints: Hints,
+    /// Where all work runs. A socket belongs to the runtime that opened it, and any caller may get any connection. Were
+    /// they opened on the callers' cores, one busy core would stall the commits of the others, and the lease.
+    runtime: Handle,
     permits: Semaphore,
     /// The most recently used is last.
     idle: Mutex<Vec<(Arc<Connection>, Instant)>>,
@@ -92,6 +96,7 @@ impl Database {
             options: options.application_name(&name).disable_statement_logging(),
             limits,
             hints: Hints::new(process),
+            runtime: Handle::current(),
             permits: Semaphore::new(limits.connections),
             idle: Mutex::default(),
         }
@@ -100,7 +105,7 @@ impl Database {
     pub(super) async fn run(self: &Arc<Self>, access: Access, deadline: Instant, work: Work) -> WorkResult {
         let database = self.clone();
         // A task, so that a caller who goes away does not cost a connection.
-        let task = tokio::spawn(async move { timeout_at(deadline, database.perform(access, work)).await });
+        let task = self.runtime.spawn(async move { timeout_at(deadline, database.perform(access, work)).await });
         task.await.map_err(|_| closed())?.map_err(|_| too_slow())?
     }
 
@@ -111,7 +116,8 @@ impl Database {
             _ => Some(self.permits.acquire().await.map_err(|_| closed())?),
         };
         let connection = self.connection().await?;
-        let transaction = matches!(access, Access::Write | Access::UnsyncedWrite | Access::PriorityWrite);
+        let transaction =
+            matches!(access, Access::Write | Access::UnsyncedWrite | Access::PriorityWrite | Access::EssentialWrite);
         let answer = async {
             if transaction {
                 connection.script("BEGIN".into()).await?;

@@ -99,6 +99,7 @@ async fn rides_out(database: &TestStore, cause: &str, set_broken: impl Fn(bool))
 
     set_broken(true);
     assert!(matches!(store.commit(fence(&run), row(2, "lost"), GO_ON).await, Err(Error::Unavailable(_))));
+    store.abandon(fence(&run));
     eventually("it is unhealthy", async || !*store.health().borrow()).await;
     eventually("calls name the cause", async || {
         error_of(store.open_session(&Tenant::default(), "new", Durable::Now).await).to_string().contains(cause)
@@ -109,7 +110,7 @@ async fn rides_out(database: &TestStore, cause: &str, set_broken: impl Fn(bool))
     eventually("it is healthy", async || *store.health().borrow()).await;
     assert_eq!(store.run(run.key).await.unwrap().unwrap().holder, Holder::Nobody);
     assert_eq!(store.whole_journal(run.key, 0).await, ["kept"]);
-    store.claim(run.key, 0, false).await.unwrap().unwrap();
+    store.claim(claim(run.key, 0)).await.unwrap().unwrap();
 }
 
 #[tokio::test]
@@ -126,4 +127,28 @@ async fn service_returns_after_another_program_unlocks_the_file() {
     let other = rusqlite::Connection::open(database.file()).unwrap();
     let set_broken = |broken| other.execute_batch(if broken { "BEGIN IMMEDIATE" } else { "ROLLBACK" }).unwrap();
     rides_out(&database, "database is locked", set_broken).await;
+}
+
+#[tokio::test]
+async fn faulty_work_does_not_end_the_sqlite_thread() {
+    let store = TestStore::memory().open(&[]).await;
+    error_of(store.write(|_| std::future::pending::<Result<()>>()).await);
+    error_of(store.write(|sql| async move { Ok(sql.all("SELECT 1 WHERE 0", args![]).await?.remove(0)) }).await);
+    store.session("s").await;
+}
+
+#[tokio::test]
+async fn a_stalled_core_does_not_stall_the_postgres_connections_that_it_asked_for() {
+    let store = TestStore::postgres().open(&[("HANDOFF_LEASE_TIME", "1h")]).await;
+    let (asked, has_asked) = tokio::sync::oneshot::channel();
+    let (_end_stall, stall) = std::sync::mpsc::channel::<()>();
+    let on_core = store.clone();
+    let fill_pool = async |store: &Store| futures::future::join_all((0..8).map(|_| store.number("SELECT 1"))).await;
+    std::thread::spawn(move || {
+        let core = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        asked.send(core.block_on(fill_pool(&on_core))).unwrap();
+        let _ = stall.recv();
+    });
+    has_asked.await.unwrap();
+    assert_eq!(fill_pool(&store).await, [1; 8]);
 }

@@ -5,7 +5,10 @@ mod port;
 #[path = "../../../tests/e2e/support/postgres.rs"]
 mod postgres;
 
-use std::time::Duration;
+use std::{
+    sync::atomic::{AtomicU64, Ordering},
+    time::Duration,
+};
 
 use bytes::Bytes;
 use postgres::Postgres;
@@ -103,6 +106,10 @@ impl Store {
         }
     }
 
+    async fn messages(&self) -> Vec<(RunKey, Bytes)> {
+        self.inbox().await.unwrap().into_iter().map(|letter| (letter.run, letter.message)).collect()
+    }
+
     async fn number(&self, query: &'static str) -> i64 {
         self.read(move |sql| async move { sql.number(query, args![]).await }).await.unwrap()
     }
@@ -121,9 +128,14 @@ fn new_run(session: SessionKey, id: &str) -> NewRun {
         request_digest: format!("digest of {id}"),
         message: format!("ask {id}"),
         detach: false,
+        executor: 1,
         request: format!("request {id}").into(),
         attachments: Vec::new(),
     }
+}
+
+fn claim(run: RunKey, epoch: u32) -> Claim {
+    Claim { run, epoch, executor: 1, is_adoption: false }
 }
 
 fn fence(run: &RunHead) -> Fence {
@@ -131,7 +143,8 @@ fn fence(run: &RunHead) -> Fence {
 }
 
 fn row(last_sequence: u64, records: &str) -> Option<Commit> {
-    Some(Commit { last_sequence, records: records.to_owned().into() })
+    static ROWS: AtomicU64 = AtomicU64::new(0);
+    Some(Commit { number: ROWS.fetch_add(1, Ordering::Relaxed), last_sequence, records: records.to_owned().into() })
 }
 
 fn file(name: &str, data: impl Into<Bytes>) -> NewFile {

@@ -10,6 +10,9 @@ suite!([memory, sqlite, postgres]:
     a_journal_is_read_in_pages,
     a_claim_fences_the_earlier_epoch,
     progress_resets_adoptions,
+    a_repeated_commit_counts_once,
+    no_older_executor_gets_a_run,
+    a_request_is_kept_and_charged_as_long_as_the_journal,
     runs_are_paged_by_count_and_size,
     the_conversation_is_the_newest_whole_turns,
     the_inbox_is_ordered_and_bounded,
@@ -26,7 +29,7 @@ async fn a_session_has_one_run_at_a_time(database: TestStore) {
     let run = store.find_run(session, None).await.unwrap().unwrap();
     assert_eq!((run.state, run.holder, run.epoch), (RunState::Running, Holder::ThisProcess, 0));
     store.finish(&run, RunState::Completed, "done").await;
-    assert!(store.claim(run.key, 0, false).await.unwrap().is_none());
+    assert!(store.claim(claim(run.key, 0)).await.unwrap().is_none());
     let next = store.start(new_run(session, "next")).await;
     let Begun::Known(known) = store.begin_run(new_run(session, &run.run_id)).await.unwrap() else { panic!() };
     assert_eq!((known.key, known.state, known.holder), (run.key, RunState::Completed, Holder::Nobody));
@@ -58,7 +61,7 @@ async fn a_claim_fences_the_earlier_epoch(database: TestStore) {
     store.commit(fence(&run), row(1, "one"), AfterCommit::Stop(RunState::Suspended, Outcome::default())).await.unwrap();
     assert!(matches!(store.commit(fence(&run), row(2, "late"), GO_ON).await, Err(Error::Fenced)));
 
-    let claims = join_all((0..4).map(|_| store.claim(run.key, 0, false))).await;
+    let claims = join_all((0..4).map(|_| store.claim(claim(run.key, 0)))).await;
     let claims: Vec<Claimed> = claims.into_iter().filter_map(Result::unwrap).collect();
     let [claimed] = &claims[..] else { panic!("{} claims won", claims.len()) };
     assert_eq!((claimed.head.epoch, claimed.head.state), (1, RunState::Running));
@@ -76,7 +79,8 @@ async fn progress_resets_adoptions(database: TestStore) {
     let mut counts = Vec::new();
     for (epoch, progress) in (0..).zip([true, false, false, true, false]) {
         store.commit(Fence { run: run.key, epoch }, row(1, "x"), AfterCommit::Continue { progress }).await.unwrap();
-        counts.push(store.claim(run.key, epoch, true).await.unwrap().unwrap().adoptions);
+        counts
+            .push(store.claim(Claim { is_adoption: true, ..claim(run.key, epoch) }).await.unwrap().unwrap().adoptions);
     }
     assert_eq!(counts, [1, 2, 3, 1, 2]);
 }
@@ -139,8 +143,13 @@ async fn the_inbox_is_ordered_and_bounded(database: TestStore) {
     for message in ["a", "b"] {
         store.post(run.key, message.into()).await.unwrap();
     }
-    assert_eq!(store.take_inbox().await.unwrap(), [(run.key, "a".into()), (run.key, "b".into())]);
-    assert_eq!(store.take_inbox().await.unwrap(), []);
+    assert_eq!(store.messages().await, [(run.key, "a".into()), (run.key, "b".into())]);
+    let mut letters = store.inbox().await.unwrap();
+    let second = letters.split_off(1);
+    store.discard(letters).await.unwrap();
+    assert_eq!(store.messages().await, [(run.key, "b".into())], "a message stays until it is discarded");
+    store.discard(second).await.unwrap();
+    assert_eq!(store.messages().await, []);
 
     for _ in 0..10 {
         join_all((0..100).map(|_| store.post(run.key, "x".into()))).await.into_iter().for_each(Result::unwrap);
@@ -161,6 +170,53 @@ async fn a_run_whose_caller_left_is_released(database: TestStore) {
             break session;
         }
     };
-    eventually("it is an orphan", async || store.orphans(9).await.unwrap().iter().any(|run| run.session == session))
-        .await;
+    eventually("it is an orphan", async || {
+        store.orphans(1, RunKey(0), 9).await.unwrap().iter().any(|run| run.session == session)
+    })
+    .await;
+}
+
+async fn a_repeated_commit_counts_once(database: TestStore) {
+    let store = database.open(&[]).await;
+    let run = store.start(new_run(store.session("s").await, "r")).await;
+    let (first, last) = (row(1, "one"), row(2, "two"));
+    for repeated in join_all([0, 1].map(|_| store.commit(fence(&run), first.clone(), GO_ON))).await {
+        repeated.unwrap();
+    }
+    let suspend =
+        || store.commit(fence(&run), last.clone(), AfterCommit::Stop(RunState::Suspended, Outcome::default()));
+    suspend().await.unwrap();
+    store.claim(claim(run.key, 0)).await.unwrap().unwrap();
+    suspend().await.unwrap();
+    assert_eq!(store.whole_journal(run.key, 0).await, ["one", "two"]);
+    assert_eq!(store.run(run.key).await.unwrap().unwrap().state, RunState::Running, "the new holder keeps the run");
+}
+
+async fn no_older_executor_gets_a_run(database: TestStore) {
+    let store = database.open(&[]).await;
+    let run = store.start(NewRun { executor: 3, detach: true, ..new_run(store.session("s").await, "r") }).await;
+    store.commit(fence(&run), None, AfterCommit::Release).await.unwrap();
+    for (executor, is_allowed) in [(2, false), (4, true)] {
+        assert_eq!(store.orphans(executor, RunKey(0), 9).await.unwrap().len(), usize::from(is_allowed));
+        assert_eq!(store.claim(Claim { executor, ..claim(run.key, 0) }).await.unwrap().is_some(), is_allowed);
+    }
+}
+
+async fn a_request_is_kept_and_charged_as_long_as_the_journal(database: TestStore) {
+    const KEPT: &str = "SELECT CAST(length(request) AS BIGINT) FROM runs";
+    const CHARGED: &str = "SELECT CAST(SUM(bytes) AS BIGINT) FROM tenant_bytes";
+    let store = database.open(&[("HANDOFF_SWEEP_INTERVAL", "50ms")]).await;
+    let run =
+        store.start(NewRun { request: vec![b'r'; 10_000].into(), ..new_run(store.session("s").await, "r") }).await;
+    store.commit(fence(&run), row(1, &"j".repeat(20_000)), GO_ON).await.unwrap();
+    for _ in 0..2 {
+        store.charge_journal(fence(&run), 20_000).await.unwrap();
+        assert_eq!(store.number(CHARGED).await / 1000, 30);
+    }
+    store.finish(&run, RunState::Completed, "done").await;
+    assert_eq!((store.number(KEPT).await, store.number(CHARGED).await / 1000), (10_000, 30));
+
+    store.alter("UPDATE runs SET finished = 1").await;
+    eventually("the request goes", async || store.number(KEPT).await == 0).await;
+    assert!((1..1000).contains(&store.number(CHARGED).await));
 }

@@ -35,7 +35,7 @@ async fn sessions_belong_to_tenants_and_keys_are_not_reused(database: TestStore)
     assert!(matches!(store.commit(fence(&run), row(1, "x"), GO_ON).await, Err(Error::SessionGone)));
     assert!(matches!(store.put_file(session, file("b", "2")).await, Err(Error::SessionGone)));
     assert!(store.run(run.key).await.unwrap().is_none());
-    assert!(store.claim(run.key, 0, false).await.unwrap().is_none());
+    assert!(store.claim(claim(run.key, 0)).await.unwrap().is_none());
     assert_eq!(store.file_chunk(session, "a", 0).await.unwrap(), None);
     assert_ne!(store.session("s").await, session);
     assert_eq!(store.find_session(&Tenant::new("other"), "s").await.unwrap(), Some(other));

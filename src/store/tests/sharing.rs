@@ -14,16 +14,16 @@ async fn a_run_is_held_until_released(database: TestStore) {
     let (first, second) = (database.open(&[]).await, database.open(&[]).await);
     let run = first.start(NewRun { detach: true, ..new_run(first.session("s").await, "r") }).await;
     assert_eq!(second.run(run.key).await.unwrap().unwrap().holder, Holder::Another);
-    assert!(second.claim(run.key, 0, false).await.unwrap().is_none());
-    assert!(second.orphans(9).await.unwrap().is_empty());
+    assert!(second.claim(claim(run.key, 0)).await.unwrap().is_none());
+    assert!(second.orphans(1, RunKey(0), 9).await.unwrap().is_empty());
     assert!(matches!(second.commit(fence(&run), row(1, "x"), GO_ON).await, Err(Error::Fenced)));
 
     second.post(run.key, "cancel".into()).await.unwrap();
-    assert_eq!(second.take_inbox().await.unwrap(), []);
+    assert_eq!(second.messages().await, []);
     first.commit(fence(&run), None, AfterCommit::Release).await.unwrap();
-    assert_eq!(second.orphans(9).await.unwrap()[0].key, run.key);
-    second.claim(run.key, 0, true).await.unwrap().unwrap();
-    assert_eq!(second.take_inbox().await.unwrap(), [(run.key, "cancel".into())]);
+    assert_eq!(second.orphans(1, RunKey(0), 9).await.unwrap()[0].key, run.key);
+    second.claim(Claim { is_adoption: true, ..claim(run.key, 0) }).await.unwrap().unwrap();
+    assert_eq!(second.messages().await, [(run.key, "cancel".into())]);
 
     second.close().await;
     assert_eq!(first.run(run.key).await.unwrap().unwrap().holder, Holder::Nobody);
@@ -34,9 +34,9 @@ async fn a_stalled_holder_is_fenced(database: TestStore) {
     let (stalled, other) = (database.open(&[("HANDOFF_LEASE_TIME", "2s")]).await, database.open(&[]).await);
     let run = stalled.start(new_run(stalled.session("s").await, "r")).await;
     stalled.shared.stop.cancel();
-    eventually("its lease expires", async || other.claim(run.key, 0, false).await.unwrap().is_some()).await;
+    eventually("its lease expires", async || other.claim(claim(run.key, 0)).await.unwrap().is_some()).await;
 
-    stalled.shared.renew_lease().await.unwrap();
+    stalled.shared.renew_lease(sql::Access::PriorityWrite).await.unwrap();
     assert!(matches!(stalled.commit(fence(&run), row(1, "stale"), GO_ON).await, Err(Error::Fenced)));
     assert!(other.whole_journal(run.key, 0).await.is_empty());
 }
@@ -57,7 +57,7 @@ async fn on_sqlite_a_dead_holder_is_not_waited_for() {
     drop(dead);
     tasks.close();
     tasks.wait().await;
-    assert!(database.open(&[]).await.claim(run.key, 0, false).await.unwrap().is_some());
+    assert!(database.open(&[]).await.claim(claim(run.key, 0)).await.unwrap().is_some());
 }
 
 #[tokio::test]

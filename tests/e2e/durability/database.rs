@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use crate::support::{
+    Server,
     postgres::{Postgres, psql},
     server::Setup,
 };
@@ -20,6 +21,13 @@ impl Database {
 
     pub fn postgres() -> Self {
         Self::Postgres(Postgres::shared().database())
+    }
+
+    /// A setup with each kind of store.
+    pub fn each() -> [(Self, Setup); 2] {
+        let (setup, postgres) = (Server::setup(), Self::postgres());
+        let on_postgres = postgres.serve(Server::setup());
+        [(Self::sqlite(&setup), setup), (postgres, on_postgres)]
     }
 
     pub fn serve(&self, setup: Setup) -> Setup {
@@ -65,6 +73,34 @@ impl Database {
             }
         };
         self.execute(&format!("UPDATE {table} SET {column} = {changed}"));
+    }
+
+    /// Text as a value for a column of bytes.
+    pub fn bytes(&self, text: &str) -> String {
+        match self {
+            Self::Sqlite(_) => format!("CAST('{text}' AS BLOB)"),
+            Self::Postgres(_) => format!("convert_to('{text}', 'UTF8')"),
+        }
+    }
+
+    /// Makes every such statement fail, as in `"INSERT ON journal"`, until `mend` is called.
+    pub fn refuse(&self, statement: &str) {
+        self.execute(&match self {
+            Self::Sqlite(_) => {
+                format!("CREATE TRIGGER fault BEFORE {statement} BEGIN SELECT RAISE(ABORT, 'a fault'); END")
+            }
+            Self::Postgres(_) => format!(
+                "CREATE FUNCTION fault() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'a fault'; END $$;
+                 CREATE TRIGGER fault BEFORE {statement} FOR EACH ROW EXECUTE FUNCTION fault()"
+            ),
+        });
+    }
+
+    pub fn mend(&self) {
+        self.execute(match self {
+            Self::Sqlite(_) => "DROP TRIGGER fault",
+            Self::Postgres(_) => "DROP FUNCTION fault CASCADE",
+        });
     }
 
     /// How many rows of a table have this text in a column of bytes.

@@ -1,6 +1,9 @@
 //! An MCP server whose tools, `charge` and `refund`, must never run twice. It records each item as the call arrives.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
 
 use axum::{Json, Router, response::IntoResponse, routing::post};
 use http::StatusCode;
@@ -20,6 +23,7 @@ pub struct Ledger {
     items: Arc<Mutex<Vec<String>>>,
     /// A call for the item `slow` is answered only once this is open.
     pub gate: Gate,
+    is_down: Arc<AtomicBool>,
     _task: AbortOnDropHandle<()>,
 }
 
@@ -27,7 +31,12 @@ impl Ledger {
     pub async fn start() -> Self {
         let (items, gate) = (Arc::new(Mutex::new(Vec::new())), Gate::default());
         let (record, held) = (items.clone(), gate.clone());
+        let is_down = Arc::new(AtomicBool::new(false));
+        let refuses = is_down.clone();
         let handler = move |Json(request): Json<Value>| async move {
+            if refuses.load(Ordering::Relaxed) {
+                return StatusCode::SERVICE_UNAVAILABLE.into_response();
+            }
             let tool = |name| json!({"name": name, "description": "Moves money.", "inputSchema": {"type": "object"}});
             let (key, value) = match request["method"].as_str().unwrap() {
                 _ if request["id"].is_null() => return StatusCode::ACCEPTED.into_response(),
@@ -56,7 +65,7 @@ impl Ledger {
         let url = format!("http://{}/mcp", listener.local_addr().unwrap());
         let router = Router::new().route("/mcp", post(handler));
         let task = tokio::spawn(async move { axum::serve(listener, router).await.unwrap() });
-        Self { url, items, gate, _task: AbortOnDropHandle::new(task) }
+        Self { url, items, gate, is_down, _task: AbortOnDropHandle::new(task) }
     }
 
     pub fn offer(&self, setup: Setup) -> Setup {
@@ -66,6 +75,10 @@ impl Ledger {
 
     pub fn bind(node: &mut LlmNode) {
         node.resources = strings(["mcp:ledger/charge", "mcp:ledger/refund"]);
+    }
+
+    pub fn set_down(&self, is_down: bool) {
+        self.is_down.store(is_down, Ordering::Relaxed);
     }
 
     pub fn items(&self) -> Vec<String> {

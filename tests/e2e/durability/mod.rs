@@ -1,9 +1,13 @@
 //! Runs outlive their connections and their servers.
 
 mod crashes;
+mod cuts;
 mod database;
+mod full_disk;
 mod ledger;
 mod listeners;
+mod newer;
+mod outages;
 mod random_team;
 mod recovery;
 mod released;

@@ -124,13 +124,16 @@ async fn runs_outlive_a_rolling_restart() {
 #[tokio::test(flavor = "multi_thread")]
 async fn runs_outlive_a_restart_of_postgres() {
     let postgres = Postgres::new();
-    rides_through(&postgres.database(), async |[first, _], gate| {
+    rides_through(&postgres.database(), async |[first, second], gate| {
         postgres.stop();
         gate.open();
         let refusal = get_session(first.client(), "calm0").await.unwrap_err();
         assert_eq!(refusal.code(), Code::Unavailable);
         assert!(refusal.message().contains("PostgreSQL"), "{refusal:?}");
         eventually("the failure to be noticed", async || first.logs().contains("the store has failed")).await;
+        // Runs would ride out an outage shorter than the lease where they are.
+        let has_let_go = || (first.logs() + &second.logs()).contains("run interrupted");
+        eventually("a run to be let go", async || has_let_go()).await;
         postgres.start();
     })
     .await;

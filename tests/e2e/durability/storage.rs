@@ -1,22 +1,20 @@
-//! Paging, retention, caps and a failing store, as callers see them.
+//! Paging, retention, caps and backups, as callers see them.
 
-use std::{fs, process::Command};
+use std::fs;
 
 use tonic::Code;
-use tonic_health::pb::{HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient};
 
-use super::*;
+use super::{database::Database, *};
 use crate::support::{
     Model,
-    model::Gate,
     postgres::{Postgres, psql},
 };
 
-fn say(session: &str, message: &str) -> StartRun {
+pub fn say(session: &str, message: &str) -> StartRun {
     StartRun { session_id: session.into(), ..start(agent("Say."), message) }
 }
 
-async fn delete(server: &Server, session: &str) {
+pub async fn delete(server: &Server, session: &str) {
     server.client().delete_session(DeleteSessionRequest { session_id: session.into() }).await.unwrap();
 }
 
@@ -144,49 +142,46 @@ async fn a_backup_of_a_live_store_can_be_served() {
     assert_eq!(resumed.finish().await.output(), "told 1");
 }
 
-/// The test runs itself again in a mount namespace of its own, where it can have a small disk.
-#[cfg(target_os = "linux")]
 #[tokio::test]
-async fn a_full_disk_stops_runs_and_loses_nothing() {
-    let Some(disk) = std::env::var_os("SMALL_DISK").map(std::path::PathBuf::from) else {
-        let folder = tempfile::tempdir().unwrap();
-        let output = Command::new("unshare")
-            .args(["--map-root-user", "--mount", "sh", "-c"])
-            .arg(r#"mount -t tmpfs -o size=4m tmpfs "$SMALL_DISK" && exec "$0" --exact "$1""#)
-            .arg(std::env::current_exe().unwrap())
-            .arg(std::thread::current().name().unwrap())
-            .env("SMALL_DISK", folder.path())
-            .output()
-            .expect("this test needs unshare on PATH");
-        let report = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
-        return assert!(report.contains("ok. 1 passed"), "{report}");
+async fn client_results_stop_near_the_tenants_cap() {
+    let answer_all = async |result_bytes: usize| {
+        let calls = (0..10).fold(Reply::empty(), |reply, _| reply.and_call("ask", "{}"));
+        let model = Model::script([calls, Reply::text("done")]).await;
+        let server = Server::setup().model(&model).env("HANDOFF_MAX_TENANT_BYTES", "5MiB").start().await;
+        let mut run = server.open(with_ask(named("s", start(agent("Ask."), "go")))).await;
+        for _ in 0..10 {
+            run.tool_call().await;
+        }
+        for call in run.tool_calls() {
+            run.answer(&call.call_id, json!("x".repeat(result_bytes)));
+        }
+        let events = run.finish().await;
+        let stored = Database::sqlite(&server.setup).number("SELECT SUM(length(records)) FROM journal");
+        assert!(stored < 6 << 20, "{stored} bytes are stored");
+        (model, server, events)
     };
-    let gate = Gate::default();
-    let long = "x".repeat(1_000_000);
-    let model =
-        Model::script([Reply::text("one"), Reply::empty().wait(&gate).and_text(&long), Reply::text("two")]).await;
-    let store = format!("sqlite:{}", disk.join("store.db").display());
-    let server = Server::setup().model(&model).env("HANDOFF_STORE", store).start().await;
-    let health = async || {
-        let response = HealthClient::new(server.channel()).check(HealthCheckRequest::default()).await;
-        response.unwrap().into_inner().status()
-    };
-    let team = team([sequential("root", ["first", "second"]), llm("first", "First."), llm("second", "Second.")]);
-    let run = server.open(named("s", start(team, "go"))).await;
-    model.wait_for(2).await;
+    // Each of these would fit by itself.
+    answer_all(1 << 20).await;
 
-    fs::write(disk.join("filler"), vec![1; 5 << 20]).unwrap_err();
-    gate.open();
-    let stopped = run.finish().await;
-    let refused = server.run(attach("data.bin", long, say("other", "go"))).await;
-    for status in [stopped.refusal(), refused.refusal()] {
-        assert_eq!(status.code(), Code::Unavailable);
-        assert!(status.message().contains("disk is full"), "{status:?}");
+    let (_model, server, refused) = answer_all(10 << 20).await;
+    assert_eq!(refused.refusal().code(), Code::ResourceExhausted);
+    assert!(refused.refusal().message().contains("HANDOFF_MAX_TENANT_BYTES"));
+    let resumed = server.open(refused.resume()).await;
+    for call in refused.tool_calls() {
+        resumed.answer(&call.call_id, json!("short"));
     }
-    assert_eq!(get_session(server.client(), "s").await.unwrap().runs.len(), 1);
+    assert_eq!(resumed.finish().await.output(), "done");
+}
 
-    fs::remove_file(disk.join("filler")).unwrap();
-    eventually("the server to be healthy", async || health().await == ServingStatus::Serving).await;
-    assert_eq!(server.run(stopped.resume()).await.output(), "two");
-    assert_eq!(model.requests_of("First.").len(), 1);
+#[tokio::test]
+async fn a_growing_journal_ends_its_run_near_either_cap() {
+    let model = Model::start(|_| Reply::text("x".repeat(200_000))).await;
+    for cap in ["HANDOFF_MAX_RUN_BYTES", "HANDOFF_MAX_TENANT_BYTES"] {
+        let server = Server::setup().model(&model).env(cap, "2MiB").start().await;
+        let events = server.run(start(team([looped("rounds", ["talk"], 10), llm("talk", "Talk.")]), "go")).await;
+        assert_eq!(events.state(), RunState::BudgetExceeded);
+        assert!(events.error().message.contains(cap), "{:?}", events.error());
+        let stored = Database::sqlite(&server.setup).number("SELECT SUM(length(records)) FROM journal");
+        assert!((2 << 20..4 << 20).contains(&stored), "{stored} bytes are stored");
+    }
 }

@@ -56,7 +56,8 @@ impl EventSender {
         self.0.closed().await;
     }
 
-    /// Lets the stream read for itself while only deltas come, which spares each a task. Returns how far it got.
+    /// Lets the response stream read the journal itself for as long as only deltas come, so that a delta need not pass
+    /// through the listener's task. Returns the sequence that the stream got to.
     pub(super) async fn lend(&self, journal: &Arc<Journal>, after: u64) -> u64 {
         let (give_back, returned) = oneshot::channel();
         let _ = self.0.send(Item::Cursor(Cursor { journal: journal.clone(), after, give_back })).await;

@@ -15,14 +15,11 @@ use futures::{Stream, StreamExt};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::{
-    Supervisor,
-    live::{LiveRun, PRESENCE_INTERVAL},
-};
+use super::{Delivery, LiveRun, Origin, Supervisor, policy::PRESENCE_INTERVAL};
 use crate::{
     base::{Refusal, shorten},
     engine::{
-        format::{Answer, Interest, Pages, Question, RunCommand},
+        format::{Answer, Interest, Pages, Purpose, Question, RunCommand},
         journal::OpenWork,
     },
     store::RunHead,
@@ -30,12 +27,17 @@ use crate::{
 pub use channel::{Batch, EventReceiver, EventSender, channel};
 use reader::Reader;
 
+/// The tenant's room is checked before a result of this size is taken. Smaller ones are left to the journal's own count.
+const LARGE_RESULT_BYTES: usize = 64 << 10;
+
 /// What a caller sends after its first message.
 pub enum Input {
     Answer { call_id: String, answer: Answer },
     Cancel,
 }
 
+/// One stream's standing with a run's holder. The stream's reading, its inputs and its reminders to a remote holder run
+/// side by side in one task, and share this.
 pub struct Listener {
     id: u64,
     state: Mutex<State>,
@@ -44,19 +46,19 @@ pub struct Listener {
 
 struct State {
     interest: Interest,
-    /// Whether the holder is another process, which has to be reminded of this listener.
-    remote: bool,
+    /// As the run's holder sees this listener. A holder in another process has to be reminded of it.
+    origin: Origin,
     /// Answers that went to the inbox. A holder may die with them, so the next one gets them again.
     posted: BTreeMap<(String, Question), Answer>,
 }
 
 impl Listener {
     pub fn new(watch_only: bool) -> Self {
-        // Ids meet those of other replicas in a run's audience.
+        // A run's listeners may come from several replicas, so ids start at a random number.
         static NEXT_ID: std::sync::LazyLock<AtomicU64> =
             std::sync::LazyLock::new(|| AtomicU64::new(uuid::Uuid::new_v4().as_u64_pair().1));
         let interest = if watch_only { Interest::Watching } else { Interest::Answering };
-        let state = Mutex::new(State { interest, remote: false, posted: BTreeMap::new() });
+        let state = Mutex::new(State { interest, origin: Origin::Local, posted: BTreeMap::new() });
         Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), state, presence_changed: Notify::new() }
     }
 
@@ -69,6 +71,10 @@ impl Listener {
         let posted = self.state.lock().posted.clone();
         let answers = posted.into_iter().map(|((call_id, _), answer)| RunCommand::Answer { call_id, answer });
         answers.chain([self.presence()]).collect()
+    }
+
+    fn is_remote(&self) -> bool {
+        self.state.lock().origin == Origin::Remote
     }
 
     fn is_watching(&self) -> bool {
@@ -93,24 +99,39 @@ impl Following<'_> {
         events: &EventSender,
     ) -> Result<(), Refusal> {
         let mut reader = Reader::new(self, events, after);
+        let serve = async {
+            // Inputs wait for the join, so that they find the run live, or its journal already read.
+            let mut stored = StoredOpenWork::new(self.head);
+            let live = match live {
+                Some(started) => Some(started),
+                None => Box::pin(reader.join(&mut stored)).await?,
+            };
+            tokio::select! {
+                biased;
+                result = reader.read(live) => result,
+                Err(refusal) = self.take_inputs(inputs, stored) => Err(refusal),
+                never = self.stay_present() => never,
+            }
+        };
         let result = tokio::select! {
             biased;
             () = events.closed() => Ok(()),
-            result = reader.read(live) => result,
-            Err(refusal) = self.take_inputs(inputs) => Err(refusal),
-            never = self.stay_present() => never,
+            result = serve => result,
         };
         let left = RunCommand::Left { listener: self.listener.id };
         if let Some(live) = self.supervisor.live(self.head.key) {
-            live.tell(left, false);
-        } else if self.listener.state.lock().remote {
+            live.tell(left, Origin::Local);
+        } else if self.listener.is_remote() {
             let _ = self.supervisor.post(self.head.key, &left).await;
         }
         result
     }
 
-    async fn take_inputs(&self, mut inputs: impl Stream<Item = Result<Input, Refusal>> + Unpin) -> Result<(), Refusal> {
-        let mut stored = StoredOpenWork::new(self.head);
+    async fn take_inputs(
+        &self,
+        mut inputs: impl Stream<Item = Result<Input, Refusal>> + Unpin,
+        mut stored: StoredOpenWork,
+    ) -> Result<(), Refusal> {
         while let Some(input) = inputs.next().await {
             match input? {
                 _ if self.listener.is_watching() => {
@@ -119,14 +140,18 @@ impl Following<'_> {
                         "a watch_only stream cannot answer or cancel; resume without it",
                     ));
                 }
-                Input::Cancel => drop(Box::pin(self.supervisor.cancel(self.head.key)).await?),
+                Input::Cancel => {
+                    Box::pin(self.supervisor.cancel(self.head.key)).await?;
+                }
                 Input::Answer { call_id, answer } => Box::pin(self.answer(call_id, answer, &mut stored)).await?,
             }
         }
         if !self.listener.is_watching() {
             self.listener.state.lock().interest = Interest::Listening;
             match self.supervisor.live(self.head.key) {
-                Some(live) => drop(live.tell(self.listener.presence(), false)),
+                Some(live) => {
+                    live.tell(self.listener.presence(), Origin::Local);
+                }
                 None => self.listener.presence_changed.notify_one(),
             }
         }
@@ -136,7 +161,7 @@ impl Following<'_> {
     async fn answer(&self, call_id: String, answer: Answer, stored: &mut StoredOpenWork) -> Result<(), Refusal> {
         let question = answer.question();
         let awaited = match self.supervisor.live(self.head.key) {
-            Some(live) => live.journal.open_work().awaits(&call_id, question),
+            Some(live) => live.journal.awaits(&call_id, question),
             None => stored.catch_up(self.supervisor).await?.awaits(&call_id, question),
         };
         match (awaited, question) {
@@ -151,19 +176,35 @@ impl Following<'_> {
                 return Err(Refusal::invalid("approval.call_id", message));
             }
         }
+        let large_bytes = match &answer {
+            Answer::Result { json, .. } if json.len() >= LARGE_RESULT_BYTES => Some(json.len()),
+            _ => None,
+        };
+        if let Some(bytes) = large_bytes {
+            self.supervisor.store().check_room(&self.head.tenant, bytes).await?;
+        }
         let command = RunCommand::Answer { call_id: call_id.clone(), answer: answer.clone() };
-        if self.supervisor.live(self.head.key).is_some_and(|live| live.tell(command.clone(), false)) {
+        if let Some(live) = self.supervisor.live(self.head.key)
+            && live.tell(command.clone(), Origin::Local) == Delivery::Taken
+        {
+            // The check of the next large result must see this one counted.
+            if large_bytes.is_some() {
+                tokio::select! {
+                    () = live.journal.settle() => {}
+                    _ = live.stopped.wait() => {}
+                }
+            }
             return Ok(());
         }
         self.listener.state.lock().posted.entry((call_id, question)).or_insert(answer);
         self.supervisor.post(self.head.key, &command).await
     }
 
-    /// Runs apart from the reading, which a slow caller holds up.
+    /// Reminds a remote holder of this listener. It runs apart from the reading, which a slow caller holds up.
     async fn stay_present(&self) -> Result<(), Refusal> {
         loop {
             let changed = self.listener.presence_changed.notified();
-            if self.listener.state.lock().remote {
+            if self.listener.is_remote() {
                 self.supervisor.post(self.head.key, &self.listener.presence()).await?;
                 let _ = tokio::time::timeout(PRESENCE_INTERVAL, changed).await;
             } else {
@@ -181,7 +222,7 @@ struct StoredOpenWork {
 
 impl StoredOpenWork {
     fn new(head: &RunHead) -> Self {
-        Self { pages: Pages::new(head.key), open_work: OpenWork::default() }
+        Self { pages: Pages::new(head.key, Purpose::Replay), open_work: OpenWork::default() }
     }
 
     async fn catch_up(&mut self, supervisor: &Supervisor) -> Result<&OpenWork, Refusal> {
@@ -190,7 +231,7 @@ impl StoredOpenWork {
             if rows.is_empty() {
                 return Ok(&self.open_work);
             }
-            rows.iter().flat_map(|row| &row.entries).for_each(|entry| self.open_work.apply(entry));
+            rows.iter().flat_map(|row| &row.items).for_each(|item| self.open_work.apply_stored(item));
         }
     }
 }

@@ -6,19 +6,27 @@ use super::{Batch, EventSender, Following, StoredOpenWork, channel::are_deltas};
 use crate::{
     base::{Refusal, RunState},
     engine::{
-        format::{Entry, Fact, Pages},
+        format::{Entry, Fact, Item, Pages, Purpose},
         journal,
-        supervisor::{LiveRun, Takeover, gone, shutting_down, state_of},
+        supervisor::{Delivery, LiveRun, Origin, Takeover, gone, shutting_down, state_of},
     },
-    store::Holder,
+    store::{Holder, RunHead},
 };
+
+/// How the run's stop in this process concerns a listener.
+enum LiveEnd {
+    /// The stream is complete.
+    Settled,
+    /// The run stopped without knowing of the listener or of an answer from it, so it has to be taken up again.
+    Missed,
+}
 
 pub struct Reader<'a> {
     following: &'a Following<'a>,
     events: &'a EventSender,
     after: u64,
     pages: Pages,
-    /// It ends a stream, so it is held back until it is known that nothing follows.
+    /// A suspension ends a stream, so it is held back until it is known that nothing follows it.
     suspension: Option<Arc<Entry>>,
     /// The run's last sequence when this listener joined it, and those of the questions that were open then.
     joined_at: u64,
@@ -29,21 +37,18 @@ impl<'a> Reader<'a> {
     const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
     pub fn new(following: &'a Following<'a>, events: &'a EventSender, after: u64) -> Self {
-        let pages = Pages::new(following.head.key);
+        let pages = Pages::new(following.head.key, Purpose::Display);
         Self { following, events, after, pages, suspension: None, joined_at: 0, open: Vec::new() }
     }
 
     pub async fn read(&mut self, mut live: Option<Arc<LiveRun>>) -> Result<(), Refusal> {
         let Following { supervisor, head, .. } = *self.following;
-        if head.state.is_final() {
-            self.joined_at = u64::MAX;
-        } else if live.is_none() {
-            Box::pin(self.join()).await?;
-        }
         loop {
             match live.take().or_else(|| supervisor.live(head.key)) {
-                Some(live) if self.read_live(&live).await? => break,
-                Some(_) => {}
+                Some(live) => match self.read_live(&live).await? {
+                    LiveEnd::Settled => break,
+                    LiveEnd::Missed => {}
+                },
                 None => match Box::pin(self.read_stored()).await? {
                     Some(taken) => live = Some(taken),
                     None => break,
@@ -56,33 +61,52 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    /// Learns which questions are open, and restates those that the caller has already been sent.
-    async fn join(&mut self) -> Result<(), Refusal> {
-        let mut stored = StoredOpenWork::new(self.following.head);
-        let open_work = stored.catch_up(self.following.supervisor).await?;
-        self.joined_at = open_work.last_sequence;
-        self.open = open_work.waiting().map(|(_, event)| event.sequence).collect();
-        let seen = open_work.waiting().filter(|(_, event)| event.sequence <= self.after);
-        let restated: Vec<_> = seen.map(|(_, event)| Arc::new(Entry { sequence: 0, ..Entry::clone(event) })).collect();
-        if !restated.is_empty() && !self.following.listener.is_watching() {
+    /// Takes the run over if it is free, learns which questions are open, and restates those that the caller has already
+    /// been sent. Returns the run if this process holds it. Only otherwise is `stored` read.
+    pub async fn join(&mut self, stored: &mut StoredOpenWork) -> Result<Option<Arc<LiveRun>>, Refusal> {
+        let Following { supervisor, listener, head } = *self.following;
+        if head.state.is_final() {
+            self.joined_at = u64::MAX;
+            return Ok(None);
+        }
+        let mut live = supervisor.live(head.key);
+        if live.is_none() && self.may_take_over(head) {
+            live = supervisor.take_over(head, Takeover::Resume, listener.introduction()).await?;
+        }
+        let questions = match &live {
+            Some(live) => live.journal.open_questions(),
+            None => stored.catch_up(supervisor).await?.open_questions(),
+        };
+        self.joined_at = questions.at_sequence;
+        self.open = questions.events.iter().map(|event| event.sequence).collect();
+        let seen = questions.events.iter().filter(|event| event.sequence <= self.after);
+        let restated: Vec<_> = seen.map(|event| Arc::new(Entry { sequence: 0, ..Entry::clone(event) })).collect();
+        if !restated.is_empty() && !listener.is_watching() {
             self.events.send(Ok(Batch::of(restated))).await;
         }
-        Ok(())
+        Ok(live)
     }
 
-    /// Follows this process's own run until it stops. False if that stop took no account of this listener.
-    async fn read_live(&mut self, live: &LiveRun) -> Result<bool, Refusal> {
+    fn may_take_over(&self, head: &RunHead) -> bool {
+        head.holder != Holder::Another && !head.state.is_final() && !self.following.listener.is_watching()
+    }
+
+    /// Follows a run that this process holds, until it stops.
+    async fn read_live(&mut self, live: &LiveRun) -> Result<LiveEnd, Refusal> {
         let listener = self.following.listener;
-        let heard = listener.introduction().into_iter().all(|command| live.tell(command, false));
+        let mut introduction = listener.introduction().into_iter();
+        let heard = introduction.all(|command| live.tell(command, Origin::Local) == Delivery::Taken);
         if heard {
             let mut state = listener.state.lock();
-            (state.remote, state.posted) = (false, BTreeMap::new());
+            state.origin = Origin::Local;
+            state.posted = BTreeMap::new();
         }
         loop {
             match live.journal.read(self.after).await {
                 Some(events) if events.is_empty() => {
-                    let stopped = live.stopped.wait().await.clone();
-                    return stopped.map(|()| heard && listener.state.lock().posted.is_empty());
+                    live.stopped.wait().await.clone()?;
+                    let is_settled = heard && listener.state.lock().posted.is_empty();
+                    return Ok(if is_settled { LiveEnd::Settled } else { LiveEnd::Missed });
                 }
                 Some(events) => {
                     let is_streaming = are_deltas(&events);
@@ -108,7 +132,7 @@ impl<'a> Reader<'a> {
             }
             let head = supervisor.store().run(head.key).await?.ok_or_else(gone)?;
             let resting = state_of(&head) == RunState::Suspended;
-            if head.holder != Holder::Another && !head.state.is_final() && !listener.is_watching() {
+            if self.may_take_over(&head) {
                 match supervisor.take_over(&head, Takeover::Resume, listener.introduction()).await? {
                     Some(live) => return Ok(Some(live)),
                     None => {
@@ -117,11 +141,12 @@ impl<'a> Reader<'a> {
                     }
                 }
             }
-            if head.holder == Holder::Another && introduced_at.replace(head.epoch) != Some(head.epoch) {
+            if head.holder == Holder::Another && introduced_at != Some(head.epoch) {
+                introduced_at = Some(head.epoch);
                 for command in listener.introduction() {
                     supervisor.post(head.key, &command).await?;
                 }
-                listener.state.lock().remote = true;
+                listener.state.lock().origin = Origin::Remote;
                 listener.presence_changed.notify_one();
             }
             while self.send_page().await? {}
@@ -132,7 +157,7 @@ impl<'a> Reader<'a> {
                     self.suspension =
                         Some(Arc::new(Entry { sequence: 0, time: journal::now(), execution: None, fact }));
                 }
-                listener.state.lock().remote = false;
+                listener.state.lock().origin = Origin::Local;
                 return Ok(None);
             }
             if supervisor.draining.is_cancelled() {
@@ -142,11 +167,19 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// False at the present end of the store.
+    /// Sends the events of the next stored rows. False if there are no more rows for now.
     async fn send_page(&mut self) -> Result<bool, Refusal> {
         let rows = self.pages.next(self.following.supervisor.store(), self.after.saturating_add(1)).await?;
         let more = !rows.is_empty();
-        self.send(rows.into_iter().flat_map(|row| row.entries).collect()).await;
+        let (mut entries, mut last_skipped) = (Vec::new(), 0);
+        for item in rows.into_iter().flat_map(|row| row.items) {
+            match item {
+                Item::Entry(entry) => entries.push(entry),
+                Item::Skipped { sequence } => last_skipped = last_skipped.max(sequence),
+            }
+        }
+        self.send(entries).await;
+        self.after = self.after.max(last_skipped);
         Ok(more)
     }
 

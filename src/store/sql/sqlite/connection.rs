@@ -31,7 +31,7 @@ struct State {
 impl State {
     fn bind(&mut self, source: &'static str, params: &[Param<'_>]) -> Result<CachedStatement<'_>> {
         let text = self.translated.entry((source.as_ptr().addr(), source.len()));
-        let text = text.or_insert_with(|| source.trim_end_matches("FOR UPDATE").replace('$', "?"));
+        let text = text.or_insert_with(|| source.replace("FOR UPDATE", "").replace('$', "?"));
         let mut statement = self.connection.prepare_cached(text)?;
         for (index, param) in params.iter().enumerate() {
             let value = match *param {

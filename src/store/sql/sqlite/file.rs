@@ -11,7 +11,7 @@ use std::{
 use futures::FutureExt;
 use rusqlite::{ErrorCode, OpenFlags, config::DbConfig};
 
-use super::{Connection, Presence};
+use super::{Connection, Presence, disk::Disk};
 use crate::store::{
     Error, Result, schema,
     sql::{Row, Sql},
@@ -23,11 +23,18 @@ const MAX_CHECKED_BYTES: u64 = 4 << 20;
 const TUNING: &str = "PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY; PRAGMA secure_delete = FAST;
     PRAGMA journal_size_limit = 16777216; PRAGMA cache_size = -8192;";
 
-pub fn open(path: Option<&Path>, busy_wait: Duration, process: i64) -> Result<(Arc<Connection>, Option<Presence>)> {
+pub struct Opened {
+    pub connection: Arc<Connection>,
+    /// These two are `None` for a database in memory.
+    pub presence: Option<Presence>,
+    pub disk: Option<Disk>,
+}
+
+pub fn open(path: Option<&Path>, busy_wait: Duration, process: i64) -> Result<Opened> {
     let Some(path) = path else {
         let connection = Connection::new(rusqlite::Connection::open_in_memory()?);
         connection.script("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA temp_store = MEMORY;")?;
-        return Ok((connection, None));
+        return Ok(Opened { connection, presence: None, disk: None });
     };
     open_file(path, busy_wait, process).map_err(|error| match error {
         Error::Unusable(cause) => Error::Unusable(format!("{}: {cause}", path.display())),
@@ -36,9 +43,10 @@ pub fn open(path: Option<&Path>, busy_wait: Duration, process: i64) -> Result<(A
     })
 }
 
-fn open_file(path: &Path, busy_wait: Duration, process: i64) -> Result<(Arc<Connection>, Option<Presence>)> {
+fn open_file(path: &Path, busy_wait: Duration, process: i64) -> Result<Opened> {
     let unavailable = |error: io::Error| Error::Unavailable(error.to_string());
     let path = create_private_file(path).map_err(unavailable)?;
+    Disk::make_room_to_open(&path);
     let size = path.metadata().map_err(unavailable)?.len();
     let has_log = beside(&path, "-wal").exists();
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
@@ -69,7 +77,8 @@ fn open_file(path: &Path, busy_wait: Duration, process: i64) -> Result<(Arc<Conn
         raw.execute_batch(TUNING)
     })?;
     let presence = Presence::enter(beside(&path, "-processes"), process).map_err(unavailable)?;
-    Ok((connection, Some(presence)))
+    let disk = Disk::open(&path).map_err(unavailable)?;
+    Ok(Opened { connection, presence: Some(presence), disk: Some(disk) })
 }
 
 /// SQLite does not wait for the lock that this needs, and another process may be creating the same store.
@@ -113,7 +122,7 @@ pub(super) fn create_private_folder(path: &Path) -> io::Result<()> {
     builder.recursive(true).create(path)
 }
 
-fn beside(path: &Path, suffix: &str) -> PathBuf {
+pub(super) fn beside(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
     name.push(suffix);
     name.into()

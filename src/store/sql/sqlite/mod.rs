@@ -1,6 +1,7 @@
 //! SQLite, as a queue of work for one thread.
 
 mod connection;
+mod disk;
 mod file;
 mod presence;
 mod worker;
@@ -49,9 +50,9 @@ impl Database {
         // Half, so that the caller hears that the database is locked and not merely that it is slow.
         let busy_wait = (timeout / 2).min(Duration::from_secs(3600));
         let serve = move || match file::open(path.as_deref(), busy_wait, process) {
-            Ok((connection, presence)) => {
+            Ok(file::Opened { connection, presence, disk }) => {
                 let _ = report.send(Ok(presence.map(Arc::new)));
-                Worker::new(connection, busy_wait).serve(queue);
+                Worker::new(connection, disk, busy_wait).serve(queue);
             }
             Err(error) => drop(report.send(Err(error))),
         };

@@ -1,11 +1,18 @@
 //! The thread that owns the connection. Whatever writes are waiting share a transaction and its sync.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+    time::Duration,
+};
 
 use futures::FutureExt;
 use tokio::{sync::mpsc, time::Instant};
 
-use super::{Connection, Job, Request};
+use super::{
+    Connection, Job, Request,
+    disk::{Disk, Growth},
+};
 use crate::store::{
     Error, Result,
     sql::{Access, Row, Sql, Work, WorkResult, too_slow},
@@ -16,10 +23,12 @@ const MAX_BATCH: usize = 512;
 const MAX_BATCH_TIME: Duration = Duration::from_millis(50);
 /// How long to wait for another process's lock after the previous wait was in vain.
 const SHORT_BUSY_WAIT: Duration = Duration::from_millis(100);
-const PAGES_PER_COMPACTION: i64 = 1024;
+const PAGES_PER_COMPACTION: u64 = 1024;
+const PAGE_BYTES: u64 = 4096;
 
 pub struct Worker {
     connection: Arc<Connection>,
+    disk: Option<Disk>,
     busy_wait: Duration,
     impatient: bool,
     syncing: bool,
@@ -28,19 +37,20 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn new(connection: Arc<Connection>, busy_wait: Duration) -> Self {
-        Self { connection, busy_wait, impatient: false, syncing: true, corruption: None }
+    pub fn new(connection: Arc<Connection>, disk: Option<Disk>, busy_wait: Duration) -> Self {
+        Self { connection, disk, busy_wait, impatient: false, syncing: true, corruption: None }
     }
 
     pub fn serve(mut self, mut queue: mpsc::Receiver<Request>) {
-        let (mut requests, mut reads, mut writes) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut requests, mut reads, mut writes, mut essentials) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         let mut closing = None;
         while closing.is_none() && queue.blocking_recv_many(&mut requests, MAX_BATCH) > 0 {
             for request in requests.drain(..) {
                 match request {
                     Request::Job(job) if job.access == Access::Read => reads.push(job),
+                    Request::Job(job) if job.access == Access::EssentialWrite => essentials.push(job),
                     Request::Job(job) => writes.push(job),
-                    Request::Compact(reply) => drop(reply.send(self.compact())),
+                    Request::Compact(reply) => drop(reply.send(self.with_reserve(Self::compact))),
                     Request::Close(reply) => closing = Some(reply),
                 }
             }
@@ -48,17 +58,43 @@ impl Worker {
             self.read(reads.drain(..));
             let mut waiting = writes.drain(..);
             while waiting.len() > 0 {
-                self.write(&mut waiting);
+                match self.disk.as_ref().map_or(Ok(()), Disk::fill_reserve) {
+                    Ok(()) => self.write(&mut waiting),
+                    Err(error) => refuse(&mut waiting, &error),
+                }
+            }
+            let mut waiting = essentials.drain(..);
+            while waiting.len() > 0 {
+                self.with_reserve(|worker, _| worker.write(&mut waiting));
             }
         }
         drop(self);
+    }
+
+    /// Runs `action`, which is told how many pages it may write. A disk that is short of room gives it the reserve and
+    /// the log's space, and takes the reserve back before another program can.
+    fn with_reserve<T>(&mut self, action: impl FnOnce(&mut Self, u64) -> T) -> T {
+        let is_sound = self.corruption.is_none();
+        let Some(disk) = self.disk.as_ref().filter(|disk| is_sound && disk.release_reserve_if_short()) else {
+            return action(self, u64::MAX);
+        };
+        let pages = disk.reserve_bytes / PAGE_BYTES;
+        let _ = self.empty_log();
+        let result = action(self, pages);
+        let _ = self.empty_log();
+        let _ = self.disk.as_ref().map(Disk::fill_reserve);
+        result
     }
 
     fn perform(&mut self, work: Work, deadline: Instant) -> WorkResult {
         if Instant::now() > deadline {
             return Err(too_slow());
         }
-        let answer = work(Sql::Sqlite(self.connection.clone())).now_or_never().expect("work awaits only its Sql");
+        // Nothing restarts this thread, so a fault in one piece of work must cost only that piece.
+        let polled = catch_unwind(AssertUnwindSafe(|| work(Sql::Sqlite(self.connection.clone())).now_or_never()));
+        let Ok(Some(answer)) = polled else {
+            return Err(Error::Unavailable("a store call panicked, or awaited something other than its SQL".into()));
+        };
         if let Err(error @ Error::Unusable(_)) = &answer {
             self.corruption = Some(error.clone());
         }
@@ -80,7 +116,7 @@ impl Worker {
     /// Runs some of the jobs in one transaction, and answers them once it is durable.
     fn write(&mut self, jobs: &mut std::vec::Drain<'_, Job>) {
         if let Err(error) = self.begin(jobs.as_slice().iter().any(|job| job.access != Access::UnsyncedWrite)) {
-            return jobs.for_each(|job| drop(job.reply.send(Err(error.clone()))));
+            return refuse(jobs, &error);
         }
         let started = Instant::now();
         let alone = jobs.len() == 1;
@@ -98,7 +134,7 @@ impl Worker {
                 break;
             }
         }
-        let outcome = outcome.and_then(|()| self.connection.command("COMMIT"));
+        let outcome = outcome.and_then(|()| self.commit());
         self.end_transaction();
         if let Err(Error::Unavailable(_)) = outcome {
             // On a full disk, this lets the next transaction reuse the log's space.
@@ -107,6 +143,22 @@ impl Worker {
         for (reply, answer) in answers {
             let _ = reply.send(outcome.clone().and(answer));
         }
+    }
+
+    fn commit(&self) -> Result<()> {
+        let mut growth = Growth::Small;
+        if let Some(disk) = &self.disk {
+            growth = disk.check_growth(self.pragma("PRAGMA page_count")? * self.pragma("PRAGMA page_size")?)?;
+        }
+        self.connection.command("COMMIT")?;
+        if growth == Growth::Large {
+            let _ = self.connection.all("PRAGMA wal_checkpoint(PASSIVE)", &[]);
+        }
+        Ok(())
+    }
+
+    fn pragma(&self, statement: &'static str) -> Result<u64> {
+        Ok(self.connection.all(statement, &[])?.first_mut().map_or(0, Row::int).unsigned_abs())
     }
 
     /// The outer error means that the whole transaction is lost.
@@ -150,21 +202,30 @@ impl Worker {
     }
 
     /// Gives some free pages back, and after the last of them empties the log, which still has the removed rows.
-    fn compact(&mut self) -> Result<bool> {
-        let free_pages = |connection: &Connection| -> Result<i64> {
-            Ok(connection.all("PRAGMA freelist_count", &[])?.first_mut().map_or(0, Row::int))
-        };
+    fn compact(&mut self, max_written_pages: u64) -> Result<bool> {
         self.corruption.clone().map_or(Ok(()), Err)?;
-        let before = free_pages(&self.connection)?;
-        self.connection
-            .with(|connection| connection.pragma(None, "incremental_vacuum", PAGES_PER_COMPACTION, |_| Ok(())))?;
-        if (1..before).contains(&free_pages(&self.connection)?) {
+        // Moving a page also changes those that point to it.
+        let pages = PAGES_PER_COMPACTION.min(max_written_pages / 4).max(1) as i64;
+        let before = self.pragma("PRAGMA freelist_count")?;
+        self.connection.with(|connection| connection.pragma(None, "incremental_vacuum", pages, |_| Ok(())))?;
+        if (1..before).contains(&self.pragma("PRAGMA freelist_count")?) {
             return Ok(true);
         }
+        self.empty_log()?;
+        Ok(false)
+    }
+
+    fn empty_log(&self) -> Result<()> {
         // A backup may be reading the log, and writers must not wait for it.
         self.connection.with(|connection| connection.busy_timeout(Duration::ZERO))?;
         let emptied = self.connection.all("PRAGMA wal_checkpoint(TRUNCATE)", &[]);
         self.restore_busy_wait()?;
-        emptied.map(|_| false)
+        emptied.map(drop)
+    }
+}
+
+fn refuse(jobs: &mut std::vec::Drain<'_, Job>, error: &Error) {
+    for job in jobs {
+        let _ = job.reply.send(Err(error.clone()));
     }
 }

@@ -44,7 +44,7 @@ async fn check(database: Database, setup: Setup) {
     assert_eq!(model.count(), 0);
 
     let drained = cases::Unfinished { start: cases::waiting("drained"), output: "saw:", calls: &["Ask."] };
-    for case in cases::suspended().into_iter().chain([drained]) {
+    for case in cases::suspended().into_iter().chain(cases::deep()).chain([drained]) {
         let (session, before) = (case.start.session_id.clone(), model.count());
         // A rider begins by repeating the start, which joins the run only if its digest still matches.
         let events = within(&session, ride(|| server.client(), case.start, &Seen::default())).await;
