@@ -20,6 +20,8 @@ use crate::{
     model::{self, KeyLookup, Models},
     resources::{
         catalog::{self, Catalog},
+        documents,
+        files::FileTexts,
         volcengine::cloud::{self, Cloud},
     },
     sandbox::{self, Sandbox},
@@ -46,6 +48,7 @@ struct Settings {
     delegation: delegation::Settings,
     executor: executor::Settings,
     supervisor: supervisor::Settings,
+    documents: documents::Settings,
     max_result_bytes: usize,
 }
 
@@ -64,6 +67,7 @@ impl Settings {
             delegation: delegation::Settings::read(&variables),
             executor: executor::Settings::read(&variables),
             supervisor: supervisor::Settings::read(&variables),
+            documents: documents::Settings::read(&variables),
             max_result_bytes: variables.bytes("HANDOFF_MAX_TOOL_RESULT_BYTES", 64 << 10) as usize,
         };
         let problems = variables.into_problems();
@@ -107,6 +111,7 @@ impl App {
             store: store.clone(),
             sandbox,
             schemas: Schemas::new(settings.schemas),
+            file_texts: FileTexts::new(settings.documents),
             leaf_factory: extensions.leaf_factory,
             max_tools: settings.delegation.limits.max_tools,
             max_result_bytes: settings.max_result_bytes,

@@ -22,8 +22,9 @@ impl ToolSpec {
     }
 }
 
-/// A file of a session.
+/// One version of a file of a session. It never changes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "StoredArtifact", into = "StoredArtifact")]
 #[non_exhaustive]
 pub struct Artifact {
     /// Unique in the session, and safe to use as a file name.
@@ -32,6 +33,41 @@ pub struct Artifact {
     pub media_type: String,
     /// In bytes.
     pub size: u64,
+    /// Its place in the session's folder, such as `charts/sales.png`, which all its versions share.
+    pub path: String,
+    /// It holds a result that was too long for a prompt, and was not made for the user.
+    pub is_result: bool,
+}
+
+impl Artifact {
+    /// Whether its name is not the end of its path, as `sales-2.csv` is not for `sales.csv`.
+    pub(crate) fn has_version_name(&self) -> bool {
+        self.path.rsplit('/').next() != Some(&self.name)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredArtifact {
+    name: String,
+    media_type: String,
+    size: u64,
+    /// Absent if it is the name, as it always is in format 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    path: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_result: bool,
+}
+
+impl From<StoredArtifact> for Artifact {
+    fn from(StoredArtifact { name, media_type, size, path, is_result }: StoredArtifact) -> Self {
+        Self { path: path.unwrap_or_else(|| name.clone()), name, media_type, size, is_result }
+    }
+}
+
+impl From<Artifact> for StoredArtifact {
+    fn from(Artifact { name, media_type, size, path, is_result }: Artifact) -> Self {
+        Self { path: (path != name).then_some(path), name, media_type, size, is_result }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::Image;
 use crate::base::{Tenant, ToolSpec};
 
 pub struct Request<'a> {
@@ -16,10 +17,21 @@ pub struct Request<'a> {
     pub reply_schema: Option<&'a Value>,
 }
 
+impl Request<'_> {
+    pub(super) fn images(&self) -> impl Iterator<Item = &Image> {
+        self.messages.iter().filter_map(|message| match message {
+            Message::Image(image) => Some(image.as_ref()),
+            _ => None,
+        })
+    }
+}
+
 /// Neighbours of one role are merged, and other provider rules applied, as the request is written.
 #[derive(Clone, Debug)]
 pub enum Message {
     User(Arc<str>),
+    /// Part of the user's message. A tool's images follow its result in this way, since a result can only be text.
+    Image(Arc<Image>),
     /// An answer from an earlier turn of the conversation.
     Assistant(Arc<str>),
     /// A reply of this node, with the JSON text of one result for each of its calls, in order.

@@ -7,6 +7,7 @@ mod calls;
 mod chunk;
 mod endpoint;
 mod fault;
+mod image;
 mod message;
 mod queue;
 mod quirks;
@@ -26,6 +27,7 @@ use secrecy::SecretString;
 use crate::base::{Failure, Problem, Tokens, shorten};
 pub use arguments::decode_arguments;
 use endpoint::Endpoint;
+pub use image::Image;
 pub use message::{Call, CutOff, Message, Reply, Request};
 pub use settings::Settings;
 
@@ -48,6 +50,8 @@ pub trait Observer: Send {
     fn used(&mut self, model: &str, tokens: Tokens);
     /// The attempt failed and another follows, so its deltas are void.
     fn retrying(&mut self, reason: &str);
+    /// The reply was made without some of the request's images, which the model refuses.
+    fn images_refused(&mut self, model: &str);
 }
 
 /// A cheap handle on all endpoints.

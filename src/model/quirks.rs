@@ -16,6 +16,8 @@ pub enum Quirk {
     NoSystemRole,
     /// Leave `response_format` out, and state the reply's schema in the prompt.
     NoResponseFormat,
+    /// Send a note in place of each image.
+    NoImages,
 }
 
 /// Each quirk, with the subjects of a complaint that calls for it, and words of which it must also have one.
@@ -30,7 +32,7 @@ const COMPLAINTS: [(Quirk, &[&str], &[&str]); 7] = [
 ];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Quirks(u8);
+pub struct Quirks(u16);
 
 impl Quirks {
     pub fn has(self, quirk: Quirk) -> bool {
@@ -39,6 +41,10 @@ impl Quirks {
 
     pub fn with(self, quirk: Quirk) -> Self {
         Self(self.0 | 1 << quirk as u8)
+    }
+
+    pub fn without(self, quirk: Quirk) -> Self {
+        Self(self.0 & !(1 << quirk as u8))
     }
 
     /// These quirks with one more, in each way that might satisfy a provider's complaint.

@@ -6,7 +6,7 @@ use serde::{Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
 use super::{
-    Call, Message, Reply, Request,
+    Call, Image, Message, Reply, Request,
     quirks::{Quirk, Quirks},
     schema,
     settings::EndpointSettings,
@@ -16,6 +16,8 @@ use super::{
 const OPENING: &str = "Begin.";
 const AFTER_RESULTS: &str = "I have the results.";
 const CLOSING: &str = "Continue.";
+const REFUSED_IMAGE: &str = "(The image cannot be shown, because the model that you run on refuses it. Do not guess at \
+                             what it shows. If your task needs it, say that you could not see it.)";
 const NO_RESULT: &str = r#"{"error":"the call gave no result"}"#;
 
 /// What Gemini takes in place of a signature on a call that it did not make.
@@ -70,8 +72,8 @@ enum Role {
 #[derive(Default, Serialize)]
 struct ChatMessage<'a> {
     role: Role,
-    #[serde(skip_serializing_if = "Paragraphs::is_empty")]
-    content: Paragraphs<'a>,
+    #[serde(skip_serializing_if = "Content::is_empty")]
+    content: Content<'a>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tool_calls: Vec<PastCall<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -97,15 +99,46 @@ struct Invocation<'a> {
     arguments: String,
 }
 
-/// Texts that are written as one string, without being joined first.
+/// Written as a plain string unless it has an image, since not every provider takes a list of parts.
 #[derive(Default)]
-struct Paragraphs<'a>(Vec<&'a str>);
+struct Content<'a>(Vec<Part<'a>>);
 
-impl Paragraphs<'_> {
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Part<'a> {
+    Text { text: Paragraphs<'a> },
+    ImageUrl { image_url: ImageUrl<'a> },
+}
+
+#[derive(Serialize)]
+struct ImageUrl<'a> {
+    url: &'a str,
+}
+
+impl<'a> Content<'a> {
     fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
+
+    fn push_text(&mut self, paragraph: &'a str) {
+        match self.0.last_mut() {
+            Some(Part::Text { text }) => text.0.push(paragraph),
+            _ => self.0.push(Part::Text { text: Paragraphs(vec![paragraph]) }),
+        }
+    }
 }
+
+impl Serialize for Content<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0.as_slice() {
+            [Part::Text { text }] => text.serialize(serializer),
+            parts => parts.serialize(serializer),
+        }
+    }
+}
+
+/// Texts that are written as one string, without being joined first.
+struct Paragraphs<'a>(Vec<&'a str>);
 
 impl fmt::Display for Paragraphs<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -146,6 +179,7 @@ pub fn write(
     for message in request.messages {
         match message {
             Message::User(text) => transcript.say(Role::User, text),
+            Message::Image(image) => transcript.show(image),
             Message::Assistant(text) => transcript.say(Role::Assistant, text),
             Message::Exchange { reply, results } => transcript.exchange(reply, results)?,
         }
@@ -177,7 +211,16 @@ struct Transcript<'a> {
 impl<'a> Transcript<'a> {
     fn say(&mut self, role: Role, text: &'a str) {
         if !text.trim().is_empty() {
-            self.message(role).content.0.push(text);
+            self.message(role).content.push_text(text);
+        }
+    }
+
+    fn show(&mut self, image: &'a Image) {
+        if self.quirks.has(Quirk::NoImages) || image.is_refused_by(self.model) {
+            self.say(Role::User, REFUSED_IMAGE);
+        } else {
+            let image_url = ImageUrl { url: image.data_url() };
+            self.message(Role::User).content.0.push(Part::ImageUrl { image_url });
         }
     }
 
@@ -213,7 +256,8 @@ impl<'a> Transcript<'a> {
         let message = self.message(Role::Assistant);
         (message.tool_calls, message.echo) = (calls, echo.map(|echo| &echo.fields));
         for (position, id) in ids.into_iter().enumerate() {
-            let content = Paragraphs(vec![results.get(position).map_or(NO_RESULT, String::as_str)]);
+            let mut content = Content::default();
+            content.push_text(results.get(position).map_or(NO_RESULT, String::as_str));
             self.messages.push(ChatMessage {
                 role: Role::Tool,
                 content,

@@ -11,7 +11,8 @@ use super::{
     attempt::Attempt,
     endpoint::Endpoint,
     fault::{Fault, Kind},
-    quirks::Quirks,
+    image::{self, Objection},
+    quirks::{Quirk, Quirks},
     request,
 };
 use crate::base::{Failure, FailureCode};
@@ -65,10 +66,18 @@ impl ModelCall<'_> {
             .build();
         let known = self.endpoint.quirks(model);
         let mut quirks = known;
+        let mut objection = None;
         loop {
             let fault = match self.attempt(model, quirks).await? {
                 Ok(reply) => {
                     // Only success shows that the complaint was read rightly.
+                    if objection == Some(Objection::TheseImages) {
+                        self.request.images().for_each(|image| image.refuse(model));
+                        quirks = quirks.without(Quirk::NoImages);
+                    }
+                    if self.request.images().any(|image| quirks.has(Quirk::NoImages) || image.is_refused_by(model)) {
+                        self.observer.images_refused(model);
+                    }
                     if quirks != known {
                         self.endpoint.remember(model, quirks);
                     }
@@ -77,7 +86,14 @@ impl ModelCall<'_> {
                 Err(fault) => fault,
             };
             // Quirks only accumulate, so this too is bounded.
-            let delay = match self.remedy(model, quirks, &fault)? {
+            let mut remedy = self.remedy(model, quirks, &fault)?;
+            let sent_images =
+                !quirks.has(Quirk::NoImages) && self.request.images().any(|image| !image.is_refused_by(model));
+            if remedy.is_none() && sent_images {
+                objection = image::objection(&fault);
+                remedy = objection.map(|_| quirks.with(Quirk::NoImages));
+            }
+            let delay = match remedy {
                 Some(remedy) => {
                     quirks = remedy;
                     Some(Duration::ZERO)

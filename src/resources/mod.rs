@@ -3,6 +3,7 @@
 
 pub mod catalog;
 pub mod documents;
+pub mod files;
 pub mod knowledge;
 mod mcp;
 pub mod python;

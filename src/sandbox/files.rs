@@ -1,6 +1,8 @@
-//! Copies a session's files into a working folder, and saves what code wrote there.
+//! Copies a session's folder into a working folder, and takes back what code changed there.
+//!
+//! Only the changes go back, so calls that run side by side do not undo each other's.
 
-use std::{io, sync::Arc};
+use std::{collections::HashMap, io, path::PathBuf, sync::Arc};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -15,11 +17,28 @@ pub trait Session: Sync {
     fn owner(&self) -> &Tenant;
     /// The same for no other session, ever.
     fn identity(&self) -> String;
-    /// Oldest first.
-    async fn list(&self) -> Result<Vec<Artifact>, Error>;
+    /// What belongs in the working folder of a call whose code and arguments are `call`.
+    async fn contents(&self, call: &str) -> Result<Contents, Error>;
     async fn read(&self, name: &str) -> Result<Bytes, Error>;
-    /// The artifact may get another name.
-    async fn save(&self, name: &str, data: Bytes) -> Result<Artifact, Error>;
+    /// Adds a version of a path. The path is changed if it would not be safe for callers.
+    async fn save(&self, path: &str, data: Bytes) -> Result<Artifact, Error>;
+    async fn add_subfolder(&self, path: &str) -> Result<(), Error>;
+    /// Takes these very versions, and these subfolders, out of the session's folder.
+    async fn remove(&self, versions: Vec<Entry>, subfolders: Vec<String>) -> Result<(), Error>;
+}
+
+pub struct Contents {
+    /// The most wanted first.
+    pub files: Vec<Entry>,
+    pub subfolders: Vec<String>,
+}
+
+/// A version of a file, and where code finds it.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Entry {
+    pub path: String,
+    pub name: String,
+    pub size: u64,
 }
 
 /// What the model is told about a call's files.
@@ -28,13 +47,16 @@ pub struct FileReport {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<SavedFile>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub removed: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
 }
 
 #[derive(Serialize)]
 pub struct SavedFile {
-    pub name: String,
+    name: String,
     size: u64,
+    /// Its path, unless that is its name.
     #[serde(skip_serializing_if = "Option::is_none")]
     written_as: Option<String>,
 }
@@ -48,49 +70,96 @@ pub struct Exchange<'a> {
 }
 
 impl<'a> Exchange<'a> {
-    /// Places the session's files, newest first, as far as the disk limit goes.
-    pub async fn begin(session: &'a dyn Session, folder: &Arc<Folder>, limits: Limits) -> Result<Self, Error> {
+    /// Places what the folder lacks of `contents`, as far as the disk limit goes.
+    pub async fn begin(
+        session: &'a dyn Session,
+        contents: Contents,
+        folder: &Arc<Folder>,
+        limits: Limits,
+    ) -> Result<Self, Error> {
         let mut exchange = Self { session, folder: folder.clone(), limits, report: FileReport::default() };
         let mut room = limits.disk;
         let mut left_out = Vec::new();
-        for Artifact { name, size, .. } in session.list().await?.into_iter().rev() {
-            let Some(rest) = room.checked_sub(size) else {
-                left_out.push(name);
+        for entry in contents.files {
+            let Some(rest) = room.checked_sub(entry.size) else {
+                left_out.push(entry.path);
                 continue;
             };
             room = rest;
-            if !folder.has(&name) {
-                let (folder, data) = (folder.clone(), session.read(&name).await?);
-                blocking(move || folder.place(&name, &data)).await?;
+            if !folder.has(&entry) {
+                let (folder, data) = (folder.clone(), session.read(&entry.name).await?);
+                blocking(move || folder.place(entry, &data)).await?;
             }
+        }
+        if !contents.subfolders.is_empty() {
+            let folder = folder.clone();
+            blocking(move || contents.subfolders.iter().try_for_each(|path| folder.place_subfolder(path))).await?;
         }
         exchange.warn("these files did not fit in the working folder (HANDOFF_SANDBOX_DISK)", left_out);
         Ok(exchange)
     }
 
-    /// Saves what the code wrote, which must not be running. True if the folder then holds just the session's files.
+    /// Saves what the code changed. It must not be running. True if a later call may go on in the same folder.
     pub async fn finish(&mut self) -> Result<bool, Error> {
         let folder = self.folder.clone();
         let mut changes = blocking(move || folder.changes()).await?;
-        let surplus = changes.written.split_off(changes.written.len().min(self.limits.files));
-        let mut tidy = !changes.some_removed && changes.ignored.is_empty() && surplus.is_empty();
-        for path in changes.written {
-            let written_as = path.to_string_lossy().into_owned();
-            let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-            let folder = self.folder.clone();
-            let data = blocking(move || folder.read(&path)).await.map_err(|error| self.unsaved(&written_as, error))?;
-            let artifact = self.session.save(&name, data.into()).await;
-            let Artifact { name, size, .. } = artifact.map_err(|error| self.unsaved(&written_as, error))?;
-            let (folder, same_name) = (self.folder.clone(), name == written_as);
-            let adopted = name.clone();
-            tidy = tidy && same_name && blocking::<_, io::Error>(move || folder.adopt(&adopted)).await.is_ok();
-            self.report.files.push(SavedFile { name, size, written_as: (!same_name).then_some(written_as) });
+        let mut surplus = changes.written.split_off(changes.written.len().min(self.limits.files));
+        let room = self.limits.files - changes.written.len();
+        surplus.extend(changes.new_subfolders.split_off(changes.new_subfolders.len().min(room)));
+        let removed_some = !changes.removed.is_empty() || !changes.removed_subfolders.is_empty();
+        let mut reusable = !removed_some && changes.ignored.is_empty() && surplus.is_empty();
+
+        reusable &= self.save(changes.written).await?;
+        for path in changes.new_subfolders {
+            let path = path.to_string_lossy();
+            self.session.add_subfolder(&path).await.map_err(|error| self.unsaved(&path, error))?;
+            reusable = false;
         }
-        let names = |paths: Vec<std::path::PathBuf>| paths.iter().map(|path| path.display().to_string()).collect();
-        let limit = format!("one call saves {} files (HANDOFF_SANDBOX_FILES), so these were not", self.limits.files);
-        self.warn(&limit, names(surplus));
+        let names = |paths: Vec<PathBuf>| paths.iter().map(|path| path.display().to_string()).collect();
+        let removed: Vec<String> = changes.removed.iter().map(|entry| entry.path.clone()).collect();
+        if !surplus.is_empty() {
+            // What is gone may have been moved, to a place that is not saved.
+            let limit =
+                format!("one call saves {} files (HANDOFF_SANDBOX_FILES), so these were not", self.limits.files);
+            self.warn(&limit, names(surplus));
+            self.warn("and so these were not removed", removed);
+        } else if removed_some {
+            let done = self.session.remove(changes.removed, changes.removed_subfolders).await;
+            done.map_err(|error| {
+                self.annotate(Error::new(format!("the code ran, but what it removed stays: {error}")))
+            })?;
+            self.report.removed = removed;
+        }
         self.warn("links, special files and hidden files are not saved", names(changes.ignored));
-        Ok(tidy)
+        Ok(reusable)
+    }
+
+    /// True if the folder now holds each of the files as the session's.
+    async fn save(&mut self, written: Vec<PathBuf>) -> Result<bool, Error> {
+        if written.is_empty() {
+            return Ok(true);
+        }
+        let latest = self.session.contents("").await;
+        let latest = latest.map_err(|error| self.unsaved(&written[0].to_string_lossy(), error))?.files;
+        let latest: HashMap<&str, &Entry> = latest.iter().map(|entry| (entry.path.as_str(), entry)).collect();
+        let (mut adopted, mut overwritten) = (true, Vec::new());
+        for relative in written {
+            let wanted = relative.to_string_lossy().into_owned();
+            let folder = self.folder.clone();
+            let data = blocking(move || folder.read(&relative)).await.map_err(|error| self.unsaved(&wanted, error))?;
+            let saved = self.session.save(&wanted, data.into()).await;
+            let Artifact { name, size, path, .. } = saved.map_err(|error| self.unsaved(&wanted, error))?;
+            if let Some(other) = latest.get(path.as_str()).filter(|other| !self.folder.has(other)) {
+                overwritten.push(format!("{path} (kept as {})", other.name));
+            }
+            let (folder, entry) = (self.folder.clone(), Entry { path: path.clone(), name: name.clone(), size });
+            // A worker that has imported a module would go on using its old text.
+            let is_changed_module = path.ends_with(".py") && latest.contains_key(path.as_str());
+            adopted &= !is_changed_module && blocking::<_, io::Error>(move || folder.adopt(entry)).await.is_ok();
+            self.report.files.push(SavedFile { written_as: (path != name).then_some(path), name, size });
+        }
+        self.warn("this call replaced versions that it never saw, which other calls had saved", overwritten);
+        Ok(adopted)
     }
 
     fn unsaved(&self, name: &str, error: Error) -> Error {
@@ -105,7 +174,9 @@ impl<'a> Exchange<'a> {
 
     /// Adds the report to an error.
     pub fn annotate(&self, error: Error) -> Error {
-        let names: Vec<_> = self.report.files.iter().map(|file| file.name.as_str()).collect();
-        error.with("saved files", &names.join(", ")).with("warnings", &self.report.warnings.join("; "))
+        let FileReport { files, removed, warnings } = &self.report;
+        let paths: Vec<&str> = files.iter().map(|file| file.written_as.as_deref().unwrap_or(&file.name)).collect();
+        let error = error.with("saved files", &paths.join(", ")).with("removed files", &removed.join(", "));
+        error.with("warnings", &warnings.join("; "))
     }
 }

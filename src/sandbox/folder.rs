@@ -1,17 +1,21 @@
 //! The only place where code can write. Whatever it holds is hostile: no link is followed and every walk is bounded.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     fs::{self, File, Metadata},
     io::{self, Read, Write},
     os::unix::fs::{MetadataExt, OpenOptionsExt},
-    path::{Path, PathBuf},
+    path::{Component, Path, PathBuf},
     time::{Duration, SystemTime},
 };
 
 use parking_lot::Mutex;
 
-use super::{Error, settings::Limits};
+use super::{
+    Error,
+    files::{Contents, Entry},
+    settings::Limits,
+};
 use crate::base::new_id;
 
 const MAX_ENTRIES: usize = 4096;
@@ -21,18 +25,24 @@ const MAX_DEPTH: usize = 32;
 pub struct Folder {
     path: PathBuf,
     limits: Limits,
-    /// The session's files that are in the working folder.
-    placed: Mutex<HashMap<String, Version>>,
+    placed: Mutex<Placed>,
+}
+
+/// What the working folder has of the session's, by relative path.
+#[derive(Default)]
+struct Placed {
+    files: HashMap<PathBuf, (Entry, Stamp)>,
+    subfolders: HashSet<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-struct Version {
+struct Stamp {
     inode: u64,
     size: u64,
     modified: (i64, i64),
 }
 
-impl Version {
+impl Stamp {
     fn of(metadata: &Metadata) -> Self {
         Self { inode: metadata.ino(), size: metadata.len(), modified: (metadata.mtime(), metadata.mtime_nsec()) }
     }
@@ -44,7 +54,10 @@ pub struct Changes {
     pub written: Vec<PathBuf>,
     /// Links, special files and hidden files.
     pub ignored: Vec<PathBuf>,
-    pub some_removed: bool,
+    pub removed: Vec<Entry>,
+    /// Those with nothing in them to save.
+    pub new_subfolders: Vec<PathBuf>,
+    pub removed_subfolders: Vec<String>,
 }
 
 impl Folder {
@@ -66,29 +79,58 @@ impl Folder {
         self.path.join("tmp")
     }
 
-    pub fn has(&self, name: &str) -> bool {
-        self.placed.lock().contains_key(name)
+    pub fn has(&self, entry: &Entry) -> bool {
+        self.placed.lock().files.get(Path::new(&entry.path)).is_some_and(|(placed, _)| placed == entry)
+    }
+
+    /// Whether all that was placed here is still in the session's folder, unchanged.
+    pub fn is_part_of(&self, contents: &Contents) -> bool {
+        let files: HashSet<&Entry> = contents.files.iter().collect();
+        let subfolders: HashSet<&Path> = contents.subfolders.iter().map(Path::new).collect();
+        let placed = self.placed.lock();
+        placed.files.values().all(|(entry, _)| files.contains(entry))
+            && placed.subfolders.iter().all(|path| subfolders.contains(path.as_path()))
     }
 
     /// Puts one of the session's files in the working folder.
-    pub fn place(&self, name: &str, data: &[u8]) -> io::Result<()> {
-        if Path::new(name).file_name() != Some(name.as_ref()) {
-            return Err(io::ErrorKind::InvalidFilename.into());
-        }
-        let mut file = File::create_new(self.work().join(name))?;
+    pub fn place(&self, entry: Entry, data: &[u8]) -> io::Result<()> {
+        let path = Path::new(&entry.path);
+        let (parent, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidFilename)?;
+        let mut file = File::create_new(self.make_subfolder(parent)?.join(name))?;
         file.write_all(data)?;
-        self.remember(name, &file)
+        self.remember(entry, &file)
     }
 
-    /// Notes that a file which the code wrote is now the session's, under the same name.
-    pub fn adopt(&self, name: &str) -> io::Result<()> {
-        self.remember(name, &self.open(name.as_ref())?)
+    pub fn place_subfolder(&self, path: &str) -> io::Result<()> {
+        self.make_subfolder(path.as_ref())?;
+        self.placed.lock().subfolders.insert(path.into());
+        Ok(())
     }
 
-    fn remember(&self, name: &str, file: &File) -> io::Result<()> {
+    /// Goes part by part, because `create_dir_all` would follow a link.
+    fn make_subfolder(&self, relative: &Path) -> io::Result<PathBuf> {
+        let mut path = self.work();
+        for part in relative.components() {
+            let Component::Normal(part) = part else { return Err(io::ErrorKind::InvalidFilename.into()) };
+            path.push(part);
+            if !fs::symlink_metadata(&path).is_ok_and(|found| found.is_dir()) {
+                fs::create_dir(&path)?;
+            }
+        }
+        Ok(path)
+    }
+
+    /// Notes that a file which the code wrote is now the session's, at the same path.
+    pub fn adopt(&self, entry: Entry) -> io::Result<()> {
+        let file = self.open(entry.path.as_ref())?;
+        self.remember(entry, &file)
+    }
+
+    fn remember(&self, entry: Entry, file: &File) -> io::Result<()> {
         // File times are coarse, so a change made at once would otherwise leave the same one.
         file.set_modified(SystemTime::now() - Duration::from_secs(2))?;
-        self.placed.lock().insert(name.to_owned(), Version::of(&file.metadata()?));
+        let stamp = Stamp::of(&file.metadata()?);
+        self.placed.lock().files.insert(entry.path.clone().into(), (entry, stamp));
         Ok(())
     }
 
@@ -110,35 +152,53 @@ impl Folder {
     }
 
     pub fn changes(&self) -> Result<Changes, Error> {
-        let (files, work) = (self.files_within_limits(0)?, self.work());
+        let (found, work) = (self.files_within_limits(0)?, self.work());
         let placed = self.placed.lock();
         let mut changes = Changes::default();
-        let mut unchanged = 0;
-        for (path, metadata) in files {
-            let Ok(relative) = path.strip_prefix(&work) else { continue };
+        let (mut files, mut subfolders, mut occupied) = (HashSet::new(), HashSet::new(), HashSet::new());
+        for (path, metadata) in &found {
+            let Some(relative) = path.strip_prefix(&work).ok().filter(|_| *path != work) else { continue };
             let hidden = relative.iter().any(|part| part.as_encoded_bytes().starts_with(b".") || part == "__pycache__");
-            if relative.to_str().and_then(|name| placed.get(name)) == Some(&Version::of(&metadata)) {
-                unchanged += 1;
-            } else if metadata.is_file() && metadata.nlink() == 1 && !hidden {
-                changes.written.push(relative.to_owned());
-            } else {
+            if metadata.is_dir() {
+                if !hidden {
+                    subfolders.insert(relative);
+                    occupied.extend(relative.parent());
+                }
+                continue;
+            }
+            files.insert(relative);
+            if hidden || !metadata.is_file() || metadata.nlink() != 1 {
                 changes.ignored.push(relative.to_owned());
+                continue;
+            }
+            occupied.extend(relative.parent());
+            if placed.files.get(relative).is_none_or(|(_, stamp)| *stamp != Stamp::of(metadata)) {
+                changes.written.push(relative.to_owned());
             }
         }
+        let gone = placed.files.iter().filter(|(path, _)| !files.contains(path.as_path()));
+        changes.removed = gone.map(|(_, (entry, _))| entry.clone()).collect();
+        let gone = placed.subfolders.iter().filter(|path| !subfolders.contains(path.as_path()));
+        changes.removed_subfolders = gone.map(|path| path.to_string_lossy().into_owned()).collect();
+        let empty = subfolders.difference(&occupied).filter(|path| !placed.subfolders.contains(**path));
+        changes.new_subfolders = empty.map(PathBuf::from).collect();
         changes.written.sort();
         changes.ignored.sort();
-        changes.some_removed = unchanged < placed.len();
+        changes.new_subfolders.sort();
+        changes.removed.sort_by(|one, other| one.path.cmp(&other.path));
         Ok(changes)
     }
 
     fn files_within_limits(&self, unlinked: u64) -> Result<Vec<(PathBuf, Metadata)>, Error> {
         let (count, size) = {
             let placed = self.placed.lock();
-            (placed.len(), placed.values().map(|version| version.size).sum::<u64>())
+            let parts: usize = placed.files.keys().chain(&placed.subfolders).map(|path| path.iter().count()).sum();
+            (parts, placed.files.values().map(|(_, stamp)| stamp.size).sum::<u64>())
         };
-        let files = list(&self.path, MAX_ENTRIES + count).map_err(|error| Error::new(error.to_string()))?;
-        let total = files.iter().fold(unlinked, |total, (_, metadata)| total.saturating_add(metadata.len()));
-        if total.saturating_sub(size) > self.limits.disk { Err(self.limits.disk_exceeded()) } else { Ok(files) }
+        let found = list(&self.path, MAX_ENTRIES + count).map_err(|error| Error::new(error.to_string()))?;
+        let sizes = found.iter().filter(|(_, metadata)| !metadata.is_dir()).map(|(_, metadata)| metadata.len());
+        let total = sizes.fold(unlinked, u64::saturating_add);
+        if total.saturating_sub(size) > self.limits.disk { Err(self.limits.disk_exceeded()) } else { Ok(found) }
     }
 }
 
@@ -152,7 +212,7 @@ impl Drop for Folder {
     }
 }
 
-/// Everything under `top` that is not a folder.
+/// Everything under `top`.
 fn list(top: &Path, max_entries: usize) -> io::Result<Vec<(PathBuf, Metadata)>> {
     let mut files = Vec::new();
     let mut folders = vec![(top.to_owned(), 0)];
@@ -167,11 +227,11 @@ fn list(top: &Path, max_entries: usize) -> io::Result<Vec<(PathBuf, Metadata)>> 
                 return Err(io::Error::other(format!("the code made more than {MAX_ENTRIES} files and folders")));
             }
             let Some(entry) = unless_gone(entry)? else { break };
-            match unless_gone(entry.metadata())? {
-                Some(metadata) if metadata.is_dir() => folders.push((entry.path(), depth + 1)),
-                Some(metadata) => files.push((entry.path(), metadata)),
-                None => {}
+            let Some(metadata) = unless_gone(entry.metadata())? else { continue };
+            if metadata.is_dir() {
+                folders.push((entry.path(), depth + 1));
             }
+            files.push((entry.path(), metadata));
         }
     }
     Ok(files)

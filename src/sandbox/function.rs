@@ -63,8 +63,16 @@ impl Function {
     pub async fn call(&self, session: &dyn Session, arguments: Value) -> Result<Returned, Error> {
         let pool = self.sandbox.pool().await?;
         let owner = Owner { tenant: session.owner().clone(), session: session.identity(), function: self.id };
-        let (_slot, mut worker) = pool.worker_for(&owner).await?;
-        let mut exchange = Exchange::begin(session, &worker.process.folder, pool.host.limits).await?;
+        let call = format!("{} {arguments}", self.code);
+        let (_slot, mut worker, contents) = loop {
+            let (slot, worker) = pool.worker_for(&owner).await?;
+            let contents = session.contents(&call).await?;
+            // A kept worker may remember what it read of a file that has changed since. A new one has read nothing.
+            if worker.process.folder.is_part_of(&contents) {
+                break (slot, worker, contents);
+            }
+        };
+        let mut exchange = Exchange::begin(session, contents, &worker.process.folder, pool.host.limits).await?;
         let value = worker.call(&self.code, &self.entrypoint, arguments).await;
         let value = value.map_err(|error| exchange.annotate(error))?;
         // Threads that the code left behind get no time between calls.

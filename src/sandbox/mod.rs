@@ -27,7 +27,7 @@ use std::{
 use tokio::sync::SetOnce;
 use tokio_util::task::AbortOnDropHandle;
 
-pub use files::Session;
+pub use files::{Contents, Entry, Session};
 pub use function::{Function, Returned};
 use host::Host;
 use janitor::Janitor;

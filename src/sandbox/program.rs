@@ -77,8 +77,9 @@ impl Sandbox {
         let time = program.timeout.map_or(host.limits.time, |timeout| timeout.min(host.limits.time));
         let limits = Limits { time, ..host.limits };
         let _slot = pool.slot(session.owner()).await?;
+        let contents = session.contents(&program.words()).await?;
         let Launched { mut process, mut leader, mut channel } = blocking(move || program.launch(&host)).await?;
-        let mut exchange = Exchange::begin(session, &process.folder, limits).await?;
+        let mut exchange = Exchange::begin(session, contents, &process.folder, limits).await?;
         channel.write_all(b"\n").await?;
         let status = process.supervise(limits, leader.wait()).await;
         process.kill();
@@ -102,6 +103,14 @@ impl Sandbox {
 }
 
 impl Program {
+    /// What the model wrote of it, and so where it may name files.
+    fn words(&self) -> String {
+        match &self.source {
+            Source::Text(text) => text.clone(),
+            Source::File { .. } => self.arguments.join(" "),
+        }
+    }
+
     fn launch(self, host: &Arc<Host>) -> Result<Launched, Error> {
         if self.arguments.iter().any(|argument| argument.contains('\0')) {
             return Err(Error::new("an argument cannot contain a NUL character"));

@@ -94,14 +94,23 @@ impl Service {
         }
     }
 
-    /// The file's content in chunks, each read only when it is wanted.
+    /// The content of the version `name`, or of the latest at `path`, in chunks, each read only when it is wanted.
     pub async fn file(
         &self,
         caller: &Caller,
         session_id: &str,
-        name: String,
+        mut name: String,
+        path: &str,
     ) -> Result<impl Stream<Item = Result<Bytes, Refusal>> + use<>, Refusal> {
+        if !name.is_empty() && !path.is_empty() {
+            return Err(Refusal::invalid("path", "cannot be set together with name"));
+        }
         let session = self.existing_session(caller, session_id).await?;
+        if !path.is_empty() {
+            let folder = self.services.store.folder(session).await?;
+            let missing = || format!("the session's folder has no file at {:?}", shorten(path, 80));
+            name.clone_from(&folder.at(path).ok_or_else(|| RefusalKind::NotFound.because(missing()))?.name);
+        }
         let permit = self.supervisor.admit_stream(&caller.tenant)?;
         let store = self.services.store.clone();
         Ok(stream::try_unfold((0, store, name, permit), move |(index, store, name, permit)| async move {

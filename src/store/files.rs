@@ -1,53 +1,150 @@
-//! A session's files, and the blobs that sessions share.
+//! A session's files: a folder, and every version that each of its paths has had.
 
 use std::collections::HashSet;
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 
 use super::{
     Error, Limits, NewFile, Result, RunKey, SessionKey, Store,
     sessions::{Locked, ROW_BYTES},
-    sql::{Sql, args},
+    sql::{Row, Sql, args},
 };
 use crate::base::Artifact;
 
 const CHUNK_BYTES: usize = 1 << 20;
+/// Results have a limit of their own, so that a long run leaves room for the user's files.
+const MAX_RESULTS: usize = 10_000;
 
-/// Saves files in a locked session. Returns them, with the bytes to charge.
-pub async fn save(
-    sql: &Sql,
-    session: &Locked,
-    files: Vec<NewFile>,
-    attached_to: Option<RunKey>,
-    limits: &Limits,
-) -> Result<(Vec<Artifact>, i64)> {
-    let (mut saved, mut bytes) = (Vec::new(), 0);
-    if files.is_empty() {
-        return Ok((saved, bytes));
+// The values of the column `kind`.
+const FILE: i64 = 0;
+const RESULT: i64 = 1;
+const SUBFOLDER: i64 = 2;
+
+/// Where a new file goes in the session's folder.
+pub enum Placement {
+    /// At the top, under the unique name that it gets. It replaces nothing.
+    Beside,
+    /// At this path, as its latest version.
+    At(String),
+    /// As `Beside`, for a result that was too long for a prompt.
+    Result,
+}
+
+/// What a run needs to know of the files before a node asks for them.
+pub struct FilesAtStart {
+    pub attachments: Vec<Artifact>,
+    /// Of the files in the folder, oldest first.
+    pub paths: Vec<String>,
+    /// Whether the session has ever had a file.
+    pub any: bool,
+}
+
+/// Each list is oldest first.
+#[derive(Default)]
+pub struct SessionFolder {
+    /// The latest version of each path, but for results.
+    pub files: Vec<Artifact>,
+    pub results: Vec<Artifact>,
+    /// What has been replaced or removed.
+    pub past: Vec<Artifact>,
+    /// Those that were empty at some time. The others follow from the files' paths.
+    pub subfolders: Vec<String>,
+}
+
+/// Adds rows to a locked session.
+struct Writer<'a> {
+    sql: &'a Sql,
+    session: SessionKey,
+    limits: &'a Limits,
+    /// In lower case.
+    names: HashSet<String>,
+    rows: usize,
+    results: usize,
+    /// The name, path and kind of what is in the folder now.
+    current: Vec<(String, String, i64)>,
+    /// What to charge.
+    bytes: i64,
+}
+
+impl<'a> Writer<'a> {
+    async fn new(sql: &'a Sql, session: SessionKey, limits: &'a Limits) -> Result<Self> {
+        let rows = sql.all("SELECT name, path, kind, is_current FROM files WHERE session = $1", args![session]).await?;
+        let (names, current) = Default::default();
+        let mut writer = Self { sql, session, limits, names, rows: rows.len(), results: 0, current, bytes: 0 };
+        for mut row in rows {
+            let (name, path, kind) = (row.text(), row.text(), row.int());
+            writer.names.insert(name.to_lowercase());
+            writer.results += usize::from(kind == RESULT);
+            if row.flag() {
+                writer.current.push((name, path, kind));
+            }
+        }
+        Ok(writer)
     }
-    let mut names = sql.all("SELECT name FROM files WHERE session = $1", args![session.key]).await?;
-    if names.len() + files.len() > limits.session_files {
-        return Err(Error::Full(format!(
-            "a session holds at most {} files (HANDOFF_MAX_SESSION_FILES)",
-            limits.session_files
-        )));
-    }
-    let mut taken: HashSet<String> = names.iter_mut().map(|row| row.text().to_lowercase()).collect();
-    for (number, NewFile { name, media_type, data }) in (names.len()..).zip(files) {
-        let name = take_name(&name, &mut taken);
-        sql.execute(
-            "INSERT INTO files (session, number, name, media_type, size, attached_to) VALUES ($1, $2, $3, $4, $5, $6)",
-            args![session.key, number, &name, &media_type, data.len(), attached_to.map(|run| run.0)],
-        )
-        .await?;
+
+    async fn add_file(&mut self, file: NewFile, placement: Placement, attached_to: Option<RunKey>) -> Result<Artifact> {
+        let NewFile { name, media_type, data } = file;
+        let name = take_name(&name, &mut self.names);
+        let (path, kind) = match placement {
+            Placement::Beside => (name.clone(), FILE),
+            Placement::At(path) => (path, FILE),
+            Placement::Result => (name.clone(), RESULT),
+        };
+        let number = self.make_room(&name, &path, kind).await?;
+        let insert = "INSERT INTO files (session, number, name, media_type, size, attached_to, path, kind)
+            VALUES ($1, $2, $3, $4, $5, $6, $7, $8)";
+        let run = attached_to.map(|run| run.0);
+        self.sql.execute(insert, args![self.session, number, &name, &media_type, data.len(), run, &path, kind]).await?;
         for (part, chunk) in data.chunks(CHUNK_BYTES).enumerate() {
             let insert = "INSERT INTO chunks (session, file, part, data) VALUES ($1, $2, $3, $4)";
-            sql.execute(insert, args![session.key, number, part, chunk]).await?;
+            self.sql.execute(insert, args![self.session, number, part, chunk]).await?;
         }
-        bytes += ROW_BYTES + (media_type.len() + data.len()) as i64;
-        saved.push(Artifact { name, media_type, size: data.len() as u64 });
+        self.bytes += (media_type.len() + data.len()) as i64;
+        Ok(Artifact { name, media_type, size: data.len() as u64, path, is_result: kind == RESULT })
     }
-    Ok((saved, bytes))
+
+    async fn add_subfolder(&mut self, path: &str) -> Result<()> {
+        let name = subfolder_name(path);
+        let number = self.make_room(&name, path, SUBFOLDER).await?;
+        let upsert = "INSERT INTO files (session, number, name, media_type, size, path, kind)
+            VALUES ($1, $2, $3, '', 0, $4, $5) ON CONFLICT (session, name) DO UPDATE SET is_current = 1";
+        self.sql.execute(upsert, args![self.session, number, &name, path, SUBFOLDER]).await.map(drop)
+    }
+
+    /// Counts a new row, and retires what could not be in one folder with it. Returns its number.
+    async fn make_room(&mut self, name: &str, path: &str, kind: i64) -> Result<usize> {
+        if kind == RESULT && self.results >= MAX_RESULTS {
+            return Err(Error::Full(format!("a session holds at most {MAX_RESULTS} long results")));
+        }
+        let most = self.limits.session_files;
+        if kind != RESULT && self.rows - self.results >= most {
+            return Err(Error::Full(format!("a session holds at most {most} files (HANDOFF_MAX_SESSION_FILES)")));
+        }
+        let is_inside = |inner: &str, outer: &str| inner.strip_prefix(outer).is_some_and(|rest| rest.starts_with('/'));
+        let in_the_way = self.current.extract_if(.., |(_, other, other_kind)| {
+            other == path
+                || (kind != SUBFOLDER && is_inside(other, path))
+                || (*other_kind != SUBFOLDER && is_inside(path, other))
+        });
+        for (name, ..) in in_the_way.collect::<Vec<_>>() {
+            retire(self.sql, self.session, &name).await?;
+        }
+        self.current.push((name.to_owned(), path.to_owned(), kind));
+        self.results += usize::from(kind == RESULT);
+        self.bytes += ROW_BYTES;
+        self.rows += 1;
+        Ok(self.rows - 1)
+    }
+}
+
+/// No file's name has a slash.
+fn subfolder_name(path: &str) -> String {
+    format!("{path}/")
+}
+
+async fn retire(sql: &Sql, session: SessionKey, name: &str) -> Result<()> {
+    let update = "UPDATE files SET is_current = 0 WHERE session = $1 AND name = $2";
+    sql.execute(update, args![session, name]).await.map(drop)
 }
 
 /// Names are compared without case, because a session's files may land in one folder on any system.
@@ -61,43 +158,111 @@ fn take_name(wanted: &str, taken: &mut HashSet<String>) -> String {
     name
 }
 
-/// Oldest first, each with the run that it was attached to.
-pub async fn list(sql: &Sql, session: SessionKey) -> Result<Vec<(Artifact, Option<RunKey>)>> {
-    let select = "SELECT name, media_type, size, attached_to FROM files WHERE session = $1 ORDER BY number";
-    let rows = sql.all(select, args![session]).await?.into_iter().map(|mut row| {
-        let artifact = Artifact { name: row.text(), media_type: row.text(), size: row.size() as u64 };
-        (artifact, row.optional_int().map(RunKey))
-    });
-    Ok(rows.collect())
+/// Saves a run's attachments in a locked session. Returns the bytes to charge.
+pub async fn attach(sql: &Sql, session: &Locked, files: Vec<NewFile>, run: RunKey, limits: &Limits) -> Result<i64> {
+    if files.is_empty() {
+        return Ok(0);
+    }
+    let mut writer = Writer::new(sql, session.key, limits).await?;
+    let mut paths = HashSet::new();
+    for file in files {
+        // Two attachments of one message are two files, even if they have one name.
+        let placement = if paths.contains(&file.name) { Placement::Beside } else { Placement::At(file.name.clone()) };
+        paths.insert(writer.add_file(file, placement, Some(run)).await?.path);
+    }
+    Ok(writer.bytes)
 }
 
-/// The lock keeps retention from removing the blob before its new use is committed.
-async fn lock_blob(sql: &Sql, digest: &str) -> Result<bool> {
-    Ok(sql.first("SELECT 1 FROM blobs WHERE digest = $1 FOR UPDATE", args![digest]).await?.is_some())
+pub async fn at_start(sql: &Sql, session: SessionKey, run: RunKey) -> Result<FilesAtStart> {
+    let select = "SELECT name, media_type, size, path, kind, is_current, attached_to FROM files
+        WHERE session = $1 AND (kind = $2 OR number = 0) ORDER BY number";
+    let rows = sql.all(select, args![session, FILE]).await?;
+    let mut files = FilesAtStart { attachments: Vec::new(), paths: Vec::new(), any: !rows.is_empty() };
+    for mut row in rows {
+        let artifact = read_artifact(&mut row);
+        if row.flag() && !artifact.is_result {
+            files.paths.push(artifact.path.clone());
+        }
+        if row.optional_int() == Some(run.0) {
+            files.attachments.push(artifact);
+        }
+    }
+    Ok(files)
 }
 
-async fn use_blob(sql: &Sql, session: SessionKey, digest: &str) -> Result<()> {
-    let insert = "INSERT INTO blob_uses (session, digest) VALUES ($1, $2) ON CONFLICT DO NOTHING";
-    sql.execute(insert, args![session, digest]).await.map(drop)
+fn read_artifact(row: &mut Row) -> Artifact {
+    let (name, media_type, size) = (row.text(), row.text(), row.size() as u64);
+    Artifact { name, media_type, size, path: row.text(), is_result: row.int() == RESULT }
 }
 
 impl Store {
     /// Saves a file. A name that is taken, in any case, gets a suffix: `chart.png`, then `chart-2.png`.
-    pub async fn put_file(&self, session: SessionKey, file: NewFile) -> Result<Artifact> {
+    pub async fn put_file(&self, session: SessionKey, file: NewFile, placement: Placement) -> Result<Artifact> {
         let limits = self.shared.limits;
         self.write(move |sql| async move {
-            let session = Locked::for_use(&sql, session, &limits).await?;
-            let (mut saved, bytes) = save(&sql, &session, vec![file], None, &limits).await?;
-            session.charge(&sql, bytes, &limits).await?;
-            Ok(saved.remove(0))
+            let locked = Locked::for_use(&sql, session, &limits).await?;
+            let mut writer = Writer::new(&sql, session, &limits).await?;
+            let artifact = writer.add_file(file, placement, None).await?;
+            locked.charge(&sql, writer.bytes, &limits).await?;
+            Ok(artifact)
         })
         .await
     }
 
-    /// Oldest first.
+    pub async fn put_subfolder(&self, session: SessionKey, path: &str) -> Result<()> {
+        let (path, limits) = (path.to_owned(), self.shared.limits);
+        self.write(move |sql| async move {
+            let locked = Locked::for_use(&sql, session, &limits).await?;
+            let mut writer = Writer::new(&sql, session, &limits).await?;
+            writer.add_subfolder(&path).await?;
+            locked.charge(&sql, writer.bytes, &limits).await
+        })
+        .await
+    }
+
+    /// Takes versions out of the folder, by their names, and subfolders by their paths. A later version of the same
+    /// path stays, and so does every artifact.
+    pub async fn remove_files(&self, session: SessionKey, names: Vec<String>, subfolders: Vec<String>) -> Result<()> {
+        let limits = self.shared.limits;
+        self.write(move |sql| async move {
+            Locked::for_use(&sql, session, &limits).await?;
+            for name in names.into_iter().chain(subfolders.iter().map(|path| subfolder_name(path))) {
+                retire(&sql, session, &name).await?;
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    /// Every version, oldest first.
     pub async fn files(&self, session: SessionKey) -> Result<Vec<Artifact>> {
-        let files = self.read(move |sql| async move { list(&sql, session).await }).await?;
-        Ok(files.into_iter().map(|(artifact, _)| artifact).collect())
+        self.read(move |sql| async move {
+            let select =
+                "SELECT name, media_type, size, path, kind FROM files WHERE session = $1 AND kind <> $2 ORDER BY number";
+            Ok(sql.all(select, args![session, SUBFOLDER]).await?.iter_mut().map(read_artifact).collect())
+        })
+        .await
+    }
+
+    pub async fn folder(&self, session: SessionKey) -> Result<SessionFolder> {
+        self.read(move |sql| async move {
+            let select = "SELECT kind, is_current, name, media_type, size, path, kind FROM files
+                WHERE session = $1 ORDER BY number";
+            let mut folder = SessionFolder::default();
+            for mut row in sql.all(select, args![session]).await? {
+                let (kind, is_current) = (row.int(), row.flag());
+                let artifact = read_artifact(&mut row);
+                match (kind, is_current) {
+                    (SUBFOLDER, true) => folder.subfolders.push(artifact.path),
+                    (SUBFOLDER, false) => {}
+                    (RESULT, true) => folder.results.push(artifact),
+                    (_, true) => folder.files.push(artifact),
+                    (_, false) => folder.past.push(artifact),
+                }
+            }
+            Ok(folder)
+        })
+        .await
     }
 
     /// One chunk of at most 1 MiB, counting from 0: empty past the end, and `None` if there is no such file.
@@ -113,38 +278,28 @@ impl Store {
         .await
     }
 
-    /// Keeps the blob with this digest for as long as the session lasts. False if the store does not have it.
-    pub async fn keep_blob(&self, session: SessionKey, digest: &str) -> Result<bool> {
-        let (digest, limits) = (digest.to_owned(), self.shared.limits);
-        self.write(move |sql| async move {
-            Locked::for_use(&sql, session, &limits).await?;
-            let found = lock_blob(&sql, &digest).await?;
-            if found {
-                use_blob(&sql, session, &digest).await?;
+    /// The whole of one version. `None` if there is no such file.
+    pub async fn file_content(&self, session: SessionKey, name: &str) -> Result<Option<Bytes>> {
+        let mut content = BytesMut::new();
+        for index in 0.. {
+            let Some(chunk) = self.file_chunk(session, name, index).await? else { return Ok(None) };
+            content.extend_from_slice(&chunk);
+            if chunk.len() < CHUNK_BYTES {
+                break;
             }
-            Ok(found)
-        })
-        .await
+        }
+        Ok(Some(content.freeze()))
+    }
+}
+
+impl SessionFolder {
+    /// The latest version of a path.
+    pub fn at(&self, path: &str) -> Option<&Artifact> {
+        self.files.iter().chain(&self.results).find(|file| file.path == path)
     }
 
-    /// Saves a blob, and keeps it for the session. Only the session that brings it first is charged for it.
-    pub async fn put_blob(&self, session: SessionKey, digest: &str, data: Bytes) -> Result<()> {
-        let (digest, limits) = (digest.to_owned(), self.shared.limits);
-        self.write(move |sql| async move {
-            let locked = Locked::for_use(&sql, session, &limits).await?;
-            let insert = "INSERT INTO blobs (digest, data) VALUES ($1, $2) ON CONFLICT DO NOTHING";
-            let added = !lock_blob(&sql, &digest).await? && sql.execute(insert, args![&digest, &data]).await? > 0;
-            use_blob(&sql, session, &digest).await?;
-            locked.charge(&sql, if added { data.len() as i64 } else { 0 }, &limits).await
-        })
-        .await
-    }
-
-    pub async fn blob(&self, digest: &str) -> Result<Option<Bytes>> {
-        let digest = digest.to_owned();
-        self.read(move |sql| async move {
-            Ok(sql.first("SELECT data FROM blobs WHERE digest = $1", args![&digest]).await?.map(|mut row| row.bytes()))
-        })
-        .await
+    /// The version that has this name, whether or not it is still in the folder.
+    pub fn named(&self, name: &str) -> Option<&Artifact> {
+        self.files.iter().chain(&self.results).chain(&self.past).find(|file| file.name == name)
     }
 }

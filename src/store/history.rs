@@ -99,8 +99,7 @@ impl Store {
                     conversation.extend(next_text().map(Utterance::Assistant));
                 }
             }
-            let files = files::list(&sql, session).await?;
-            let files = files.into_iter().map(|(file, attached_to)| (file, attached_to == Some(run))).collect();
+            let files = files::at_start(&sql, session, run).await?;
             Ok(SessionContents { conversation, files })
         })
         .await

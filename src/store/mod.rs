@@ -6,6 +6,7 @@
 //! order: the session, then a run or a blob, and the tenant's byte count last.
 
 mod agents;
+mod blobs;
 mod files;
 mod history;
 mod inbox;
@@ -34,6 +35,7 @@ use tokio_util::{
     task::TaskTracker,
 };
 
+pub use files::{FilesAtStart, Placement, SessionFolder};
 pub use payload::{decode, decode_known_fields, encode};
 pub use records::*;
 use settings::Limits;

@@ -4,7 +4,8 @@ use std::time::SystemTime;
 
 use bytes::Bytes;
 
-use crate::base::{Artifact, Failure, RunState, Tenant, Usage, Utterance};
+use super::FilesAtStart;
+use crate::base::{Failure, RunState, Tenant, Usage, Utterance};
 
 /// Never reused, even after its session is deleted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -102,8 +103,7 @@ pub enum Begun {
 pub struct SessionContents {
     /// Oldest first, from whole final runs: a completed one gives its message and output, a cancelled one its message.
     pub conversation: Vec<Utterance>,
-    /// The session's files, oldest first, each with whether it was attached to this run.
-    pub files: Vec<(Artifact, bool)>,
+    pub files: FilesAtStart,
 }
 
 /// One row of a journal.

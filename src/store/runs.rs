@@ -132,7 +132,7 @@ impl Store {
                 )
                 .await
                 .map(RunKey)?;
-            let (_, file_bytes) = files::save(&sql, &locked, attachments, Some(key), &limits).await?;
+            let file_bytes = files::attach(&sql, &locked, attachments, key, &limits).await?;
             let run_bytes = ROW_BYTES + (message.len() + request.len()) as i64;
             locked.charge(&sql, locked.owed() + run_bytes + file_bytes, &limits).await?;
             hold.take(Fence { run: key, epoch: 0 });

@@ -18,7 +18,11 @@ struct Migration {
 /// Format N is the result of the first N. A released script never changes.
 const MIGRATIONS: &[Migration] = &[
     Migration { scripts: &[include_str!("migrations/1.sql")], oldest_format: 1, oldest_release: "0.1.0" },
-    Migration { scripts: &[include_str!("migrations/2/recovery.sql")], oldest_format: 2, oldest_release: "0.2.0" },
+    Migration {
+        scripts: &[include_str!("migrations/2/recovery.sql"), include_str!("migrations/2/files.sql")],
+        oldest_format: 2,
+        oldest_release: "0.2.0",
+    },
 ];
 
 /// Each placeholder of a script, with what it means in SQLite and in PostgreSQL.

@@ -82,7 +82,8 @@ async fn a_binary_file_becomes_a_file_of_the_session() {
 
     let result = found.call(&server, &[read("forms", "assets/logo.png")]).await.remove(0);
     assert_eq!((&result["file"]["name"], &result["content"]), (&json!("logo.png"), &Value::Null));
-    let request = GetArtifactRequest { session_id: found.0.session_id, name: "logo.png".to_owned() };
+    let request =
+        GetArtifactRequest { session_id: found.0.session_id, name: "logo.png".to_owned(), ..Default::default() };
     let mut chunks = server.client().get_artifact(request).await.unwrap().into_inner();
     assert_eq!(chunks.message().await.unwrap().unwrap().data[..], image[..]);
 }

@@ -105,7 +105,7 @@ impl DelegationService for Service {
 
     async fn get_artifact(&self, request: Request<wire::GetArtifactRequest>) -> Reply<Self::GetArtifactStream> {
         let (caller, request) = split(request)?;
-        let chunks = self.file(&caller, &request.session_id, request.name).await?;
+        let chunks = self.file(&caller, &request.session_id, request.name, &request.path).await?;
         Ok(Response::new(chunks.map_ok(|data| wire::GetArtifactResponse { data }).err_into().boxed()))
     }
 }

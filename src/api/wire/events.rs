@@ -87,13 +87,14 @@ fn warning(warning: &Warning) -> wire::Warning {
         WarningCode::GuidedDesign => wire::WarningCode::GuidedDesign,
         WarningCode::OutOfRounds => wire::WarningCode::OutOfRounds,
         WarningCode::LastCall => wire::WarningCode::LastCall,
+        WarningCode::ImageNotShown => wire::WarningCode::ImageNotShown,
         WarningCode::Unknown => wire::WarningCode::Unspecified,
     };
     wire::Warning { code: code.into(), message: warning.message.clone() }
 }
 
-pub fn artifact(Artifact { name, media_type, size }: Artifact) -> wire::Artifact {
-    wire::Artifact { name, media_type, size }
+pub fn artifact(Artifact { name, media_type, size, path, is_result }: Artifact) -> wire::Artifact {
+    wire::Artifact { name, media_type, size, path, is_result }
 }
 
 pub fn state(state: RunState) -> wire::RunState {

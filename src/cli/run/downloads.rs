@@ -20,7 +20,7 @@ use crate::{
 pub async fn save(mut client: Client, session_id: &str, files: &[Artifact], folder: &Path) -> Vec<String> {
     let mut problems = Vec::new();
     for Artifact { name, .. } in files {
-        let request = GetArtifactRequest { session_id: session_id.to_owned(), name: name.clone() };
+        let request = GetArtifactRequest { session_id: session_id.to_owned(), name: name.clone(), path: String::new() };
         let saved = tokio::select! {
             saved = save_one(&mut client, request, folder) => saved,
             _ = tokio::signal::ctrl_c() => {

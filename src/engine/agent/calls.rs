@@ -3,10 +3,13 @@
 use std::{panic::AssertUnwindSafe, sync::Arc};
 
 use futures::{FutureExt, future::join_all};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 use tracing::Instrument;
 
-use super::toolbox::{Action, Toolbox};
+use super::{
+    files, results,
+    toolbox::{Action, Toolbox},
+};
 use crate::{
     base::telemetry::{self, METRICS},
     engine::{
@@ -148,7 +151,7 @@ impl Calls<'_> {
             Action::AskCaller => match journal.answer(&call.id, Question::Result).await {
                 Answer::Result { json, is_error } => {
                     let _work = activity.continue_work();
-                    self.fit(call, json, is_error).await
+                    self.outcome(call, &self.tool_context(call), json, is_error).await
                 }
                 Answer::Decision { .. } => CallOutcome::error("the caller gave no result"),
             },
@@ -189,48 +192,25 @@ impl Calls<'_> {
         let tool_context = self.tool_context(call);
         // A tool of an embedding program may panic, and that should cost only its call.
         match AssertUnwindSafe(tool.call(Value::Object(arguments.clone()), &tool_context)).catch_unwind().await {
-            Ok(Ok(value)) => self.fit(call, value.to_string(), false).await,
-            Ok(Err(error)) => self.fit(call, error.to_json().to_string(), true).await,
+            Ok(Ok(value)) => self.outcome(call, &tool_context, value.to_string(), false).await,
+            Ok(Err(error)) => self.outcome(call, &tool_context, error.to_json().to_string(), true).await,
             Err(_) => CallOutcome::error("the tool crashed"),
         }
     }
 
-    /// A result that is too long for a prompt becomes a file, and the model is shown its start.
-    async fn fit(&self, call: &Call, result_json: String, is_error: bool) -> CallOutcome {
+    /// A result as the model is shown it.
+    async fn outcome(&self, call: &Call, tool_context: &ToolContext, json: String, is_error: bool) -> CallOutcome {
+        let json = results::take_out_images(tool_context, &call.name, json).await;
         let limit = self.context.services.max_result_bytes;
-        if result_json.len() <= limit {
-            return CallOutcome { result_json, is_error, control: None };
-        }
-        // Quoting it again at most doubles it.
-        let start = result_json[..result_json.floor_char_boundary(limit.saturating_sub(512) / 2)].to_owned();
-        let size = result_json.len();
-        let whole =
-            match self.tool_context(call).save_file(&format!("{}-result.json", call.name), result_json.into()).await {
-                Ok(file) => format!("All {size} bytes are in the file {}", file.name),
-                Err(error) => format!("The rest of its {size} bytes could not be saved: {error}"),
-            };
-        let shown = json!({"truncated": format!("The result is too long to show. {whole}"), "start": start});
-        CallOutcome { result_json: shown.to_string(), is_error, control: None }
+        let json = results::fit(tool_context, &call.name, json, limit, self.toolbox.reader_name()).await;
+        CallOutcome { images: std::mem::take(&mut tool_context.images.lock()), ..CallOutcome::new(json, is_error) }
     }
 
     fn tool_context(&self, call: &Call) -> ToolContext {
-        let context = self.context;
-        let (journal, files, execution) = (context.journal.clone(), context.files.clone(), self.execution.clone());
-        ToolContext {
-            tenant: context.scope.tenant.clone(),
-            session_id: context.scope.session_id.clone(),
-            session: context.scope.session,
-            run_id: context.run_id.clone(),
-            call_id: call.id.clone(),
-            store: context.services.store.clone(),
-            on_saved: Arc::new(move |artifact| {
-                files.lock().push((artifact.name.clone(), false));
-                journal.record(Some(&execution), Fact::Artifact(Box::new(artifact.clone())));
-            }),
-        }
+        files::tool_context(self.context, self.execution, call.id.clone())
     }
 }
 
 fn control(control: Control) -> CallOutcome {
-    CallOutcome { result_json: r#"{"ok":true}"#.to_owned(), is_error: false, control: Some(control) }
+    CallOutcome { control: Some(control), ..CallOutcome::new(r#"{"ok":true}"#.to_owned(), false) }
 }

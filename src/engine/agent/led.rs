@@ -152,4 +152,8 @@ impl Observer for AsReasoning<'_> {
     fn retrying(&mut self, reason: &str) {
         self.0.retrying(reason);
     }
+
+    fn images_refused(&mut self, model: &str) {
+        self.0.images_refused(model);
+    }
 }

@@ -1,6 +1,7 @@
 //! One LLM node: its prompt, and the loop of model and tools.
 
 mod calls;
+mod files;
 mod led;
 pub mod material;
 mod mistakes;
@@ -8,6 +9,7 @@ mod model_loop;
 mod output_schema;
 mod prepare;
 mod prompt;
+mod results;
 mod routes;
 mod toolbox;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{
     LlmInput, LlmOutput,
     calls::Calls,
-    led,
+    files, led,
     mistakes::{Mistakes, Verdict},
     prompt::{self, Transcript},
     routes::CHOOSE_ROUTE,
@@ -47,7 +47,7 @@ impl<'a> ModelLoop<'a> {
             context,
             input,
             toolbox: Toolbox::new(context, input),
-            system: prompt::system(context, input),
+            system: prompt::system(input),
             transcript: Transcript::new(context, &input.notes),
             finished: LlmOutput::default(),
             answer_before_route: None,
@@ -58,6 +58,7 @@ impl<'a> ModelLoop<'a> {
     /// The run's budget bounds the turns.
     pub async fn run(mut self) -> Result<LlmOutput, Failure> {
         let execution = self.input.execution;
+        self.transcript.show_files(files::show_folder(self.context, execution, self.toolbox.reader_name()).await?);
         let mut index = 0;
         let mut opening = led::skill_loading(self.context, self.input, &self.toolbox);
         let may_give_up = self.input.delegator.is_some() && self.context.rules != Rules::First;
@@ -74,6 +75,7 @@ impl<'a> ModelLoop<'a> {
             let outcomes = if reply.calls.is_empty() { Vec::new() } else { Box::pin(calls.run(&reply.calls)).await };
             index += 1;
             let verdict = mistakes.as_mut().map(|mistakes| mistakes.review(&reply, &outcomes, &self.toolbox));
+            let images = files::show_images(self.context, execution, &outcomes).await?;
             let mut chose_route = false;
             let mut results = Vec::new();
             for outcome in outcomes {
@@ -98,6 +100,8 @@ impl<'a> ModelLoop<'a> {
                 Next::GoOn(remark) => {
                     if !reply.calls.is_empty() {
                         self.transcript.messages.push(Message::Exchange { reply, results });
+                        self.transcript.messages.extend(images);
+                        files::drop_old_images(&mut self.transcript.messages, self.toolbox.reader_name());
                     } else if !reply.text.trim().is_empty() {
                         self.transcript.messages.push(Message::Assistant(reply.text.into()));
                     }
@@ -254,5 +258,9 @@ impl Observer for Recorder<'_> {
 
     fn retrying(&mut self, reason: &str) {
         self.context.journal.retry(self.execution, reason, false);
+    }
+
+    fn images_refused(&mut self, model: &str) {
+        files::warn_of_refused_images(self.context, self.execution, model);
     }
 }

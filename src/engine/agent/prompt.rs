@@ -9,12 +9,11 @@ use crate::{
     model::Message,
 };
 
-const MAX_FILES_NAMED: usize = 100;
 const SHORTENED_CHARS: usize = 4000;
 /// Stands in for an empty message, which providers refuse.
 const NO_MESSAGE: &str = "Do your task.";
 
-pub fn system(context: &RunContext, input: &LlmInput<'_>) -> String {
+pub fn system(input: &LlmInput<'_>) -> String {
     let mut text = input.prepared.instruction.clone();
     let mut section = |heading: &str, body: &str| {
         if !body.trim().is_empty() {
@@ -26,11 +25,6 @@ pub fn system(context: &RunContext, input: &LlmInput<'_>) -> String {
     let skills: Vec<_> =
         input.prepared.skills.iter().map(|(name, about)| format!("- {name}: {}", one_line(about))).collect();
     section("Skills (call load_skill before you use one):", &skills.join("\n"));
-    let files = context.files.lock();
-    let newest = &files[files.len().saturating_sub(MAX_FILES_NAMED)..];
-    let label = |attached: bool| if attached { " (attached to the current message)" } else { "" };
-    let files: Vec<_> = newest.iter().map(|(name, attached)| format!("- {name}{}", label(*attached))).collect();
-    section("Files in this session:", &files.join("\n"));
     if let Some(schema) = input.schema {
         section("Your final answer must be only a JSON value that matches this JSON Schema:", schema.text());
     }
@@ -54,11 +48,17 @@ impl Transcript {
         }
     }
 
+    /// Puts what shows the files after the current message.
+    pub fn show_files(&mut self, messages: Vec<Message>) {
+        let after = self.earlier + 1;
+        self.messages.splice(after..after, messages);
+    }
+
     /// Drops the earlier turns but for a short last one, and cuts long notes and results. False if nothing changed.
     pub fn shorten(&mut self) -> bool {
         let is_short = |message: &Message| match message {
             Message::User(text) | Message::Assistant(text) => text.len() <= SHORTENED_CHARS,
-            Message::Exchange { .. } => false,
+            Message::Exchange { .. } | Message::Image(_) => false,
         };
         let last_turn = self.messages[..self.earlier].iter().rposition(|message| matches!(message, Message::User(_)));
         let dropped = last_turn
@@ -79,6 +79,7 @@ impl Transcript {
                         *text = short.into();
                     }
                 }
+                Message::Image(_) => {}
                 Message::Exchange { results, .. } => {
                     for result in results {
                         if let Some(start) = cut(result) {

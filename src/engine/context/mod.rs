@@ -1,6 +1,7 @@
 //! What the nodes of a run share: the process's services, the session, and the run's own state.
 
 mod activity;
+mod files;
 mod leaf;
 
 use std::{collections::HashSet, sync::Arc};
@@ -15,11 +16,12 @@ use crate::{
         schemas::Schemas,
     },
     model::{Message, Models},
-    resources::catalog::Catalog,
+    resources::{catalog::Catalog, files::FileTexts},
     sandbox::Sandbox,
     store::{Durable, SessionKey, Store},
 };
 pub use activity::Activity;
+pub use files::{RunFiles, View};
 pub use leaf::{Leaf, LeafFactory};
 
 /// What all runs share.
@@ -29,6 +31,7 @@ pub struct Services {
     pub catalog: Catalog,
     pub sandbox: Sandbox,
     pub schemas: Schemas,
+    pub file_texts: FileTexts,
     pub leaf_factory: Option<Arc<dyn LeafFactory>>,
     pub max_tools: usize,
     pub max_result_bytes: usize,
@@ -58,8 +61,7 @@ pub struct RunContext {
     pub main_models: Vec<String>,
     pub conversation: Vec<Message>,
     pub message: Arc<str>,
-    /// Oldest first, each with whether it came with the message.
-    pub files: Arc<Mutex<Vec<(String, bool)>>>,
+    pub files: Arc<RunFiles>,
     pub client_tools: Vec<ToolSpec>,
     pub require_approval: HashSet<String>,
 }

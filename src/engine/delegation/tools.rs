@@ -180,7 +180,7 @@ impl Delegator for Delegation {
         let reply = self.dispatch(&context.scope, name, arguments, &context.main_models).await;
         let reply = reply.unwrap_or_else(|refusal| ToolReply::refused(&refusal));
         let control = reply.handoff.map(|team| Control::Handoff(Arc::new(team)));
-        CallOutcome { result_json: reply.result.to_string(), is_error: reply.is_error, control }
+        CallOutcome { control, ..CallOutcome::new(reply.result.to_string(), reply.is_error) }
     }
 }
 

@@ -19,7 +19,7 @@ use crate::{
     blueprint::NodeKind,
     engine::{
         agent::{self, Delegator, LlmInput, LlmOutput, NodePreparer, OutputSchema, PreparedNode},
-        context::{Activity, RunContext, Services, SessionScope},
+        context::{Activity, RunContext, RunFiles, Services, SessionScope},
         format::{Binding, Execution, Fact, Request, Team},
         journal::Journal,
     },
@@ -136,11 +136,10 @@ impl Executor {
         let (target, contents) = tokio::try_join!(target, self.services.store.session_contents(head, max_bytes))?;
         drop(work);
         if journal.begin(head) {
-            for (artifact, _) in contents.files.iter().filter(|(_, attached)| *attached) {
+            for artifact in &contents.files.attachments {
                 journal.record(None, Fact::Artifact(Box::new(artifact.clone())));
             }
         }
-        let files = contents.files.into_iter().map(|(artifact, attached)| (artifact.name, attached));
         let context = RunContext {
             services: self.services.clone(),
             scope,
@@ -153,7 +152,7 @@ impl Executor {
             main_models: request.main_models,
             conversation: agent::conversation(request.history.unwrap_or(contents.conversation), max_bytes),
             message: request.message.into(),
-            files: Arc::new(Mutex::new(files.collect())),
+            files: Arc::new(RunFiles::new(contents.files)),
             client_tools: request.client_tools,
             require_approval: request
                 .require_approval

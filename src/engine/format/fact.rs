@@ -138,11 +138,18 @@ pub struct CallOutcome {
     pub is_error: bool,
     #[serde(rename = "steer", default, skip_serializing_if = "Option::is_none")]
     pub control: Option<Control>,
+    /// The names of the artifacts that the model is shown after the result.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<String>,
 }
 
 impl CallOutcome {
+    pub fn new(result_json: String, is_error: bool) -> Self {
+        Self { result_json, is_error, control: None, images: Vec::new() }
+    }
+
     pub fn error(message: &str) -> Self {
-        Self { result_json: serde_json::json!({"error": message}).to_string(), is_error: true, control: None }
+        Self::new(serde_json::json!({"error": message}).to_string(), true)
     }
 }
 
@@ -187,6 +194,7 @@ pub enum WarningCode {
     OutOfRounds,
     LastCall,
     GuidedDesign,
+    ImageNotShown,
     /// A newer release's. Nothing depends on a warning's code, so the run stays readable.
     #[serde(other)]
     Unknown,

@@ -38,6 +38,8 @@ impl Observer for Heard {
     }
 
     fn retrying(&mut self, _: &str) {}
+
+    fn images_refused(&mut self, _: &str) {}
 }
 
 fn variables(pairs: &[(&str, &str)]) -> Variables {

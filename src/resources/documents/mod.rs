@@ -13,9 +13,10 @@ mod worker;
 
 use std::{io, time::Duration};
 
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use serde::{Deserialize, Serialize};
 
-use crate::base::{Variables, decode_text, subprocess::Subprocess};
+use crate::base::{Variables, subprocess::Subprocess};
 pub use worker::serve_if_worker;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -74,6 +75,16 @@ pub enum Error {
     Start(io::Error),
 }
 
+impl Format {
+    /// The format of a document that has to be parsed to give text, whatever its file is called.
+    pub fn of_content(content: &[u8]) -> Option<Self> {
+        if content.starts_with(b"%PDF-") {
+            return Some(Self::Pdf);
+        }
+        content.starts_with(b"PK\x03\x04").then_some(Self::Word)
+    }
+}
+
 impl Settings {
     pub fn read(variables: &Variables) -> Self {
         Self { timeout: variables.duration("HANDOFF_DOCUMENT_TIMEOUT", Duration::from_secs(60)) }
@@ -129,6 +140,13 @@ fn parse(format: &Format, content: &[u8]) -> Result<Document, String> {
 }
 
 fn text_of(content: &[u8]) -> Result<String, String> {
-    let text = decode_text(content).filter(|text| !text.contains('\0'));
-    Ok(text.ok_or("it is not UTF-8 text; save it as UTF-8")?.replace("\r\n", "\n").replace('\r', "\n"))
+    Ok(decode(content).ok_or("it is not text")?.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// A text file in whatever encoding it was saved. `None` if it is binary.
+pub fn decode(content: &[u8]) -> Option<String> {
+    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+    detector.feed(content, true);
+    let (text, ..) = detector.guess(None, Utf8Detection::Allow).decode(content);
+    (!text.contains('\0')).then(|| text.into_owned())
 }

@@ -15,9 +15,10 @@ use crate::{
 /// The tool. Offer it only if `sandbox.capability().await.available`.
 pub fn local(sandbox: &Sandbox) -> Arc<dyn Tool> {
     let description = format!(
-        "Runs a Python or bash program and returns what it prints. The session's files are in the working folder, and \
-         files written there are saved for the user. Variables do not last between calls, and nothing can be \
-         installed. {}A call may take {}.",
+        "Runs a Python or bash program and returns what it prints. The session's files are in the working folder, which \
+         lasts: what you write, change or remove there stays so for later calls and for the user, under the same path \
+         (a result's `name` only labels the version that was saved). Variables do not last between calls, and nothing \
+         can be installed. {}A call may take {}.",
         if sandbox.allows_network() { "" } else { "There is no network. " },
         humantime::format_duration(sandbox.timeout()),
     );

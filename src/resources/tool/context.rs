@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
+use parking_lot::Mutex;
 
 use super::ToolError;
 use crate::{
-    base::{Artifact, Tenant},
-    store::{self, NewFile, SessionKey, Store},
+    base::{Artifact, Tenant, shorten},
+    store::{self, NewFile, Placement, SessionFolder, SessionKey, Store},
 };
 
 /// The call that a tool serves, and the way to the session's files.
@@ -20,6 +21,8 @@ pub struct ToolContext {
     pub(crate) call_id: String,
     pub(crate) store: Store,
     pub(crate) on_saved: Arc<dyn Fn(&Artifact) + Send + Sync>,
+    /// The names of the artifacts that the model is to see after the call's result.
+    pub(crate) images: Arc<Mutex<Vec<String>>>,
 }
 
 impl ToolContext {
@@ -43,32 +46,76 @@ impl ToolContext {
         &self.call_id
     }
 
-    /// The session's files, oldest first.
+    /// Every version of the session's files, oldest first.
     pub async fn files(&self) -> Result<Vec<Artifact>, ToolError> {
         self.store.files(self.session).await.map_err(tool_error)
     }
 
-    /// The content of one of the session's files.
+    /// The content of the version that has this [`Artifact::name`]. For a file that a model names, use
+    /// [`read_path`](Self::read_path).
     pub async fn read_file(&self, name: &str) -> Result<Bytes, ToolError> {
-        let mut content = BytesMut::new();
-        for index in 0.. {
-            match self.store.file_chunk(self.session, name, index).await.map_err(tool_error)? {
-                None => return Err(ToolError::new(format!("the session has no file named {name:?}"))),
-                Some(chunk) if chunk.is_empty() => break,
-                Some(chunk) => content.extend_from_slice(&chunk),
-            }
-        }
-        Ok(content.freeze())
+        let content = self.store.file_content(self.session, name).await.map_err(tool_error)?;
+        content.ok_or_else(|| ToolError::new(format!("the session has no file named {name:?}")))
+    }
+
+    /// The content of a file as a model names it: the latest version of a path, or else a version by its name.
+    pub async fn read_path(&self, path: &str) -> Result<Bytes, ToolError> {
+        self.read_file(&self.find(path).await?.name).await
     }
 
     /// Adds a file to the session, with a media type that follows from its name. The name is made safe and unique, so
     /// tell the model the one that comes back.
     pub async fn save_file(&self, name: &str, data: Bytes) -> Result<Artifact, ToolError> {
+        self.save(name, data, Placement::Beside).await
+    }
+
+    pub(crate) async fn save(&self, name: &str, data: Bytes, placement: Placement) -> Result<Artifact, ToolError> {
         let name = safe_file_name(name);
         let file = NewFile { media_type: media_type_of(&name), name, data };
-        let artifact = self.store.put_file(self.session, file).await.map_err(tool_error)?;
+        let artifact = self.store.put_file(self.session, file, placement).await.map_err(tool_error)?;
         (self.on_saved)(&artifact);
         Ok(artifact)
+    }
+
+    pub(crate) async fn folder(&self) -> Result<SessionFolder, ToolError> {
+        self.store.folder(self.session).await.map_err(tool_error)
+    }
+
+    /// The version that a model means.
+    pub(crate) async fn find(&self, wanted: &str) -> Result<Artifact, ToolError> {
+        let folder = self.folder().await?;
+        let wanted = wanted.trim_start_matches("./");
+        if let Some(file) = folder.at(wanted) {
+            return Ok(file.clone());
+        }
+        let shown = shorten(wanted, 100);
+        let found = match folder.named(wanted) {
+            // The first version has the file's own name, by which a model means the file as it is now.
+            Some(first) if !first.is_result && !first.has_version_name() => folder.at(&first.path),
+            Some(version) if version.is_result || folder.at(&version.path).is_some() => Some(version),
+            Some(_) => None,
+            None if folder.past.iter().any(|file| file.path == wanted) => None,
+            None => return Err(ToolError::new(format!("there is no file {shown:?}; {}", suggest(&folder, wanted)))),
+        };
+        found.cloned().ok_or_else(|| ToolError::new(format!("{shown:?} has been removed")))
+    }
+
+    /// Has the model see an image after the call's result.
+    pub(crate) fn show_image(&self, image: &Artifact) {
+        self.images.lock().push(image.name.clone());
+    }
+}
+
+/// Names the files whose paths are most like `wanted`. For a subfolder, those are the ones in it.
+fn suggest(folder: &SessionFolder, wanted: &str) -> String {
+    const MOST: usize = 50;
+    let wanted = shorten(wanted, 200);
+    let mut paths: Vec<&str> = folder.files.iter().map(|file| file.path.as_str()).collect();
+    paths.sort_by_cached_key(|path| (!path.starts_with(&wanted), strsim::levenshtein(&shorten(path, 200), &wanted)));
+    match paths.len() {
+        0 => "the session has no files".to_owned(),
+        1..=MOST => format!("the files are {paths:?}"),
+        count => format!("the nearest of the {count} files are {:?}", &paths[..MOST]),
     }
 }
 

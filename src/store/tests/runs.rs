@@ -118,7 +118,7 @@ async fn runs_are_paged_by_count_and_size(database: TestStore) {
 async fn the_conversation_is_the_newest_whole_turns(database: TestStore) {
     let store = database.open(&[]).await;
     let session = store.session("s").await;
-    store.put_file(session, file("earlier", "1")).await.unwrap();
+    store.put_file(session, file("earlier", "1"), Placement::Beside).await.unwrap();
     use RunState::{Cancelled, Completed, Failed};
     for (id, state, output) in
         [("1", Completed, "one"), ("2", Failed, ""), ("3", Cancelled, ""), ("4", Completed, "four")]
@@ -133,8 +133,8 @@ async fn the_conversation_is_the_newest_whole_turns(database: TestStore) {
         assert_eq!(store.session_contents(&run, max_bytes).await.unwrap().conversation, all[first..]);
     }
     let files = store.session_contents(&run, 0).await.unwrap().files;
-    let files: Vec<_> = files.iter().map(|(file, attached)| (file.name.as_str(), *attached)).collect();
-    assert_eq!(files, [("earlier", false), ("earlier-2", true)]);
+    let attached: Vec<_> = files.attachments.iter().map(|file| (file.name.as_str(), file.path.as_str())).collect();
+    assert_eq!(attached, [("earlier-2", "earlier")]);
 }
 
 async fn the_inbox_is_ordered_and_bounded(database: TestStore) {

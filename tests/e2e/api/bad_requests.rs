@@ -53,7 +53,10 @@ async fn reading_resuming_and_cancelling_create_no_session() {
     let statuses = [
         resumed.refusal().clone(),
         client.cancel_run(CancelRunRequest { session_id: session_id(), ..Default::default() }).await.unwrap_err(),
-        client.get_artifact(GetArtifactRequest { session_id: session_id(), name: "a".into() }).await.unwrap_err(),
+        client
+            .get_artifact(GetArtifactRequest { session_id: session_id(), name: "a".into(), ..Default::default() })
+            .await
+            .unwrap_err(),
         session(&mut client, "ghost").await.unwrap_err(),
         server.run(start_agent("other", "nobody", "go")).await.refusal().clone(),
     ];

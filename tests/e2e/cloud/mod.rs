@@ -76,7 +76,8 @@ impl Bench {
     }
 
     async fn file(&self, name: &str) -> Vec<u8> {
-        let request = GetArtifactRequest { session_id: Self::SESSION.to_owned(), name: name.to_owned() };
+        let request =
+            GetArtifactRequest { session_id: Self::SESSION.to_owned(), name: name.to_owned(), ..Default::default() };
         let mut chunks = self.server.client().get_artifact(request).await.unwrap().into_inner();
         let mut data = Vec::new();
         while let Some(chunk) = chunks.message().await.unwrap() {

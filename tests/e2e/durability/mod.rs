@@ -75,7 +75,7 @@ async fn reaches(server: &Server, session: &str, state: RunState) -> proto::Run 
 }
 
 async fn artifact(mut client: Client, session: &str, name: &str) -> Vec<u8> {
-    let request = GetArtifactRequest { session_id: session.into(), name: name.into() };
+    let request = GetArtifactRequest { session_id: session.into(), name: name.into(), ..Default::default() };
     let mut chunks = client.get_artifact(request).await.unwrap().into_inner();
     let mut data = Vec::new();
     while let Some(chunk) = chunks.message().await.unwrap() {

@@ -53,7 +53,10 @@ async fn another_tenants_ids_look_like_ones_that_do_not_exist() {
         agents: vec![agent("a")],
         handoff_to: "solo".into(),
     };
-    let file = with_headers(GetArtifactRequest { session_id: session_id(), name: "plan.txt".into() }, GLOBEX);
+    let file = with_headers(
+        GetArtifactRequest { session_id: session_id(), name: "plan.txt".into(), ..Default::default() },
+        GLOBEX,
+    );
     let statuses = [
         Run::open(client.clone(), run.resume(), GLOBEX).await.finish().await.refusal().clone(),
         client

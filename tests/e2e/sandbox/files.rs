@@ -35,8 +35,9 @@ async fn attachments_come_in_and_written_files_become_artifacts() {
     assert_eq!(results[1], first);
     assert_eq!(results[2]["files"], json!([{"name": "out-2.txt", "size": 3, "written_as": "out.txt"}]));
     assert_eq!(results[3]["files"], json!([{"name": "note.md", "size": 1, "written_as": "deep/note.md"}]));
+    assert_eq!(results[3]["removed"], json!(["销售 1.csv"]));
     assert_error(&results[4], &["ZeroDivisionError"]);
-    assert_eq!(results[5], json!({"销售 1.csv": "a,b", "out.txt": "A,B", "out-2.txt": "A,C", "note.md": "n"}));
+    assert_eq!(results[5], json!({"out.txt": "A,C"}));
 
     let announced: Vec<_> = events_of!(events, Artifact).iter().map(|artifact| artifact.name.as_str()).collect();
     assert!(announced.ends_with(&["out.txt", "out-2.txt", "note.md"]), "{announced:?}");

@@ -96,8 +96,9 @@ async fn a_node_is_told_of_the_files_under_their_real_names() {
     server.run(StartRun { attachments: attachments.clone(), ..in_session("one") }).await;
     let events = server.run(StartRun { attachments, ..in_session("two") }).await;
     let announced = crate::support::events::events_of!(events, Artifact);
-    assert_eq!(announced, [&Artifact { name: "sales-2.csv".into(), media_type: "text/csv".into(), size: 3 }]);
-    assert!(model.request(1).system().ends_with("- sales.csv\n- sales-2.csv (attached to the current message)"));
+    let (name, path, media_type) = ("sales-2.csv".into(), "sales.csv".into(), "text/csv".into());
+    assert_eq!(announced, [&Artifact { name, path, media_type, size: 3, is_result: false }]);
+    assert!(model.request(1).mentions("\nsales.csv (3 B; attached to the current message; shown above)\n"));
 }
 
 #[tokio::test]

@@ -96,8 +96,11 @@ async fn a_long_result_is_shown_in_part_and_kept_whole_as_a_file() {
     assert!(request.contents("tool")[0].len() <= 64 << 10);
     assert!(request.mentions("lookup-result.json"));
 
-    let file =
-        GetArtifactRequest { session_id: events.started().session_id.clone(), name: "lookup-result.json".into() };
+    let file = GetArtifactRequest {
+        session_id: events.started().session_id.clone(),
+        name: "lookup-result.json".into(),
+        ..Default::default()
+    };
     let mut chunks = server.client().get_artifact(file).await.unwrap().into_inner();
     let mut data = Vec::new();
     while let Some(chunk) = chunks.message().await.unwrap() {

@@ -227,7 +227,7 @@ pub fn request_text(context: &RunContext) -> String {
     if !last_turn.is_empty() {
         parts.push(tagged("earlier", &last_turn.iter().filter_map(line).collect::<Vec<_>>().join("\n")));
     }
-    let files: Vec<_> = context.files.lock().iter().rev().take(MAX_FILES).map(|(name, _)| name.clone()).collect();
+    let files: Vec<_> = context.files.paths_at_start.iter().rev().take(MAX_FILES).cloned().collect();
     if !files.is_empty() {
         parts.push(tagged("files", &files.join("\n")));
     }

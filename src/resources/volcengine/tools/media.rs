@@ -100,10 +100,9 @@ impl<'a> Inputs<'a> {
         if is_url(&source) {
             return Ok(source);
         }
-        let (files, shown) = (self.context.files().await?, shorten(&source, 100));
-        let Some(file) = files.iter().find(|file| file.name == source) else {
-            return Err(ToolError::new(format!("{shown:?} is neither a URL nor a file of the session")));
-        };
+        let shown = shorten(&source, 100);
+        let unknown = |cause| ToolError::new(format!("{shown:?} is neither a URL nor a file of the session: {cause}"));
+        let file = self.context.find(&source).await.map_err(unknown)?;
         if !file.media_type.starts_with("image/") {
             return Err(ToolError::new(format!("{shown:?} is {}, not an image", file.media_type)));
         }
@@ -114,7 +113,7 @@ impl<'a> Inputs<'a> {
             let limit = ByteSize(MAX_CALL_BYTES);
             return Err(ToolError::new(format!("one call takes {limit} of files; make another call for this item")));
         }
-        let data = self.context.read_file(&source).await?;
+        let data = self.context.read_file(&file.name).await?;
         Ok(format!("data:{};base64,{}", file.media_type, BASE64_STANDARD.encode(data)))
     }
 }
