@@ -105,3 +105,22 @@ pub enum Utterance {
     User(String),
     Assistant(String),
 }
+
+/// A tool call as later turns remember it. Its texts are cut short.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CallRecord {
+    pub tool: String,
+    pub arguments_json: String,
+    pub result: CallResult,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CallResult {
+    AwaitedApproval,
+    Returned(String),
+    Failed(String),
+    /// The call was under way when its run ended. A newer release's result reads as this too.
+    #[serde(other)]
+    Unknown,
+}

@@ -58,6 +58,9 @@ pub struct Run {
     /// Write the team that takes over to this file: JSON if it ends in .json, else YAML
     #[arg(long, value_name = "FILE")]
     pub save_blueprint: Option<PathBuf>,
+    /// House rules for the coordinator and every node, such as a tone or a language
+    #[arg(long, value_name = "TEXT")]
+    pub instruction: Option<String>,
     /// Give the team this file; repeatable
     #[arg(long, value_name = "FILE")]
     pub attach: Vec<PathBuf>,

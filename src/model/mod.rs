@@ -76,6 +76,13 @@ pub struct Selection {
     names: Arc<[String]>,
 }
 
+impl Selection {
+    /// In tokens, if the operator has said.
+    pub fn context_window(&self) -> Option<usize> {
+        self.endpoint.settings.context_window
+    }
+}
+
 impl Models {
     /// `key_lookup` is `None` when there are no cloud credentials to look a key up with.
     pub fn new(settings: Settings, key_lookup: Option<Arc<dyn KeyLookup>>) -> Self {

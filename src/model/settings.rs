@@ -13,7 +13,8 @@ pub const TIMEOUT: &str = "HANDOFF_MODEL_TIMEOUT";
 pub const MAX_REPLY: &str = "HANDOFF_MAX_MODEL_REPLY_BYTES";
 
 const FURTHER: &str = "HANDOFF_ENDPOINTS_";
-const FIELDS: [&str; 6] = ["API_BASE", "API_KEY", "NAME", "MAX_CONCURRENCY", "MAX_TOKENS", "EXTRA_BODY"];
+const FIELDS: [&str; 7] =
+    ["API_BASE", "API_KEY", "NAME", "MAX_CONCURRENCY", "MAX_TOKENS", "CONTEXT_WINDOW", "EXTRA_BODY"];
 /// The parts of a request that `EXTRA_BODY` may not replace.
 const OWN_FIELDS: [&str; 6] = ["model", "messages", "tools", "stream", "stream_options", "n"];
 
@@ -48,6 +49,8 @@ pub struct EndpointSettings {
     pub names: Vec<String>,
     pub max_concurrency: usize,
     pub max_tokens: Option<u32>,
+    /// In tokens.
+    pub context_window: Option<usize>,
     pub extra_body: Map<String, Value>,
     pub prefixes: Prefixes,
 }
@@ -138,6 +141,7 @@ fn endpoint(variables: &Variables, provider: String, url: Url, prefixes: Prefixe
         names: names.inspect_err(|reason| variables.reject(&format!("{identity}NAME"), reason)).unwrap_or_default(),
         max_concurrency: variables.count(&format!("{tuning}MAX_CONCURRENCY"), 10_000),
         max_tokens: u32::try_from(max_tokens).ok().filter(|count| *count > 0),
+        context_window: Some(variables.count(&format!("{tuning}CONTEXT_WINDOW"), 0)).filter(|tokens| *tokens > 0),
         extra_body: read_extra_body(variables, &format!("{tuning}EXTRA_BODY"), max_tokens > 0),
         prefixes,
     }

@@ -1,43 +1,44 @@
-//! A session's past runs: as pages for callers, and as the conversation for prompts.
+//! A session's past runs: as pages for callers, and as what a new run starts from.
 
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Outcome, Result, RunHead, RunKey, RunSummary, SessionContents, SessionKey, Store, files,
+    Outcome, Result, RunHead, RunKey, RunSummary, SessionContents, SessionKey, Store, conversation, files,
     runs::{read_head, select_heads},
-    sql::{Sql, args},
+    sql::args,
 };
-use crate::base::{Failure, Usage, Utterance};
+use crate::base::{CallRecord, Failure, Usage};
 
 const PAGE_BYTES: usize = 2 << 20;
-const TURNS_PER_QUERY: usize = 256;
 
+/// The column `details` of a run.
 #[derive(Default, Serialize, Deserialize)]
-struct Details {
-    failure: Option<Failure>,
-    usage: Usage,
+pub struct Details {
+    pub failure: Option<Failure>,
+    pub usage: Usage,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<CallRecord>,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub calls_left_out: u32,
 }
 
-pub fn encode_details(failure: Option<Failure>, usage: Usage) -> String {
-    serde_json::to_string(&Details { failure, usage }).expect("its maps have text keys")
+fn is_zero(count: &u32) -> bool {
+    *count == 0
 }
 
-/// The oldest run before `before` from which on the turns fit.
-async fn oldest_turn(sql: &Sql, session: SessionKey, before: RunKey, mut room: usize) -> Result<RunKey> {
-    let sizes = "SELECT key, turn_bytes FROM runs WHERE session = $1 AND key < $2 AND turn_bytes > 0
-        ORDER BY key DESC LIMIT $3";
-    let mut oldest = before;
-    loop {
-        let rows = sql.all(sizes, args![session, oldest, TURNS_PER_QUERY]).await?;
-        let last_page = rows.len() < TURNS_PER_QUERY;
-        for mut row in rows {
-            let key = RunKey(row.int());
-            let Some(left) = room.checked_sub(row.size()) else { return Ok(oldest) };
-            (oldest, room) = (key, left);
-        }
-        if last_page {
-            return Ok(oldest);
-        }
+impl Details {
+    pub fn encode(&self) -> String {
+        serde_json::to_string(self).expect("its maps have text keys")
+    }
+
+    /// A run that has never stopped has none.
+    pub fn decode(json: &[u8]) -> Self {
+        serde_json::from_slice(json).unwrap_or_default()
+    }
+
+    /// About what the calls add to a prompt.
+    pub fn call_bytes(&self) -> usize {
+        self.calls.iter().map(|call| serde_json::to_vec(call).map_or(0, |json| json.len())).sum()
     }
 }
 
@@ -74,33 +75,27 @@ impl Store {
                 let head = read_head(&mut row, process);
                 let (started, finished) = (row.time().unwrap_or(std::time::UNIX_EPOCH), row.time());
                 let (message, output) = (row.text(), row.text());
-                // A run that has never stopped has no details.
-                let Details { failure, usage } = serde_json::from_slice(&row.bytes()).unwrap_or_default();
-                RunSummary { head, message, outcome: Outcome { output, failure, usage }, started, finished }
+                let Details { failure, usage, calls, calls_left_out } = Details::decode(&row.bytes());
+                RunSummary {
+                    head,
+                    message,
+                    outcome: Outcome { output, failure, usage, calls, calls_left_out },
+                    started,
+                    finished,
+                }
             });
             Ok((runs.collect(), sizes.len() > keys.len()))
         })
         .await
     }
 
-    /// The newest turns that fit `max_bytes`, at a cost that does not grow with the session, and the files. Empty
-    /// messages are left out.
+    /// The newest turns that fit `max_bytes`, and the files.
     pub async fn session_contents(&self, run: &RunHead, max_bytes: usize) -> Result<SessionContents> {
         let (session, run) = (run.session, run.key);
         self.read(move |sql| async move {
-            let mut conversation = Vec::new();
-            let oldest = oldest_turn(&sql, session, run, max_bytes).await?;
-            if oldest != run {
-                let select = "SELECT message, CASE WHEN state = 2 THEN output END FROM runs
-                    WHERE session = $1 AND key >= $2 AND key < $3 AND turn_bytes > 0 ORDER BY key";
-                for mut row in sql.all(select, args![session, oldest, run]).await? {
-                    let mut next_text = || Some(row.text()).filter(|text| !text.is_empty());
-                    conversation.extend(next_text().map(Utterance::User));
-                    conversation.extend(next_text().map(Utterance::Assistant));
-                }
-            }
+            let earlier_turns = conversation::before(&sql, session, run, max_bytes).await?;
             let files = files::at_start(&sql, session, run).await?;
-            Ok(SessionContents { conversation, files })
+            Ok(SessionContents { earlier_turns, files })
         })
         .await
     }

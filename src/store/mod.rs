@@ -7,6 +7,7 @@
 
 mod agents;
 mod blobs;
+mod conversation;
 mod files;
 mod history;
 mod inbox;
@@ -22,6 +23,7 @@ mod settings;
 mod sql;
 #[cfg(test)]
 mod tests;
+mod turn_budget;
 
 use std::{
     sync::Arc,
@@ -35,7 +37,10 @@ use tokio_util::{
     task::TaskTracker,
 };
 
+pub use conversation::{EarlierTurns, PastTurn};
 pub use files::{FilesAtStart, Placement, SessionFolder};
+#[cfg(test)]
+pub use history::Details;
 pub use payload::{decode, decode_known_fields, encode};
 pub use records::*;
 use settings::Limits;

@@ -4,8 +4,8 @@ use std::time::SystemTime;
 
 use bytes::Bytes;
 
-use super::FilesAtStart;
-use crate::base::{Failure, RunState, Tenant, Usage, Utterance};
+use super::{EarlierTurns, FilesAtStart};
+use crate::base::{CallRecord, Failure, RunState, Tenant, Usage};
 
 /// Never reused, even after its session is deleted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -62,6 +62,9 @@ pub struct Outcome {
     pub output: String,
     pub failure: Option<Failure>,
     pub usage: Usage,
+    /// For later turns to remember.
+    pub calls: Vec<CallRecord>,
+    pub calls_left_out: u32,
 }
 
 #[derive(Clone)]
@@ -101,8 +104,7 @@ pub enum Begun {
 
 /// What a run starts from.
 pub struct SessionContents {
-    /// Oldest first, from whole final runs: a completed one gives its message and output, a cancelled one its message.
-    pub conversation: Vec<Utterance>,
+    pub earlier_turns: EarlierTurns,
     pub files: FilesAtStart,
 }
 

@@ -47,6 +47,10 @@ pub fn state_code(state: RunState) -> usize {
     STATES.iter().take_while(|other| **other != state).count()
 }
 
+pub fn state_of_code(code: usize) -> RunState {
+    STATES.get(code).copied().unwrap_or(RunState::Failed)
+}
+
 pub fn read_head(row: &mut Row, process: i64) -> RunHead {
     RunHead {
         key: RunKey(row.int()),
@@ -55,7 +59,7 @@ pub fn read_head(row: &mut Row, process: i64) -> RunHead {
         session_id: row.text(),
         run_id: row.text(),
         request_digest: row.text(),
-        state: STATES.get(row.size()).copied().unwrap_or(RunState::Failed),
+        state: state_of_code(row.size()),
         holder: match row.optional_int() {
             None => Holder::Nobody,
             Some(holder) if holder == process => Holder::ThisProcess,

@@ -19,7 +19,11 @@ struct Migration {
 const MIGRATIONS: &[Migration] = &[
     Migration { scripts: &[include_str!("migrations/1.sql")], oldest_format: 1, oldest_release: "0.1.0" },
     Migration {
-        scripts: &[include_str!("migrations/2/recovery.sql"), include_str!("migrations/2/files.sql")],
+        scripts: &[
+            include_str!("migrations/2/recovery.sql"),
+            include_str!("migrations/2/files.sql"),
+            include_str!("migrations/2/turns.sql"),
+        ],
         oldest_format: 2,
         oldest_release: "0.2.0",
     },

@@ -77,6 +77,10 @@ fn event(entry: &Entry) -> Option<Event> {
             error: end.failure.as_ref().map(error),
             warnings: end.warnings.iter().map(warning).collect(),
         }),
+        Fact::Compacted(compaction) => Event::Compacted(wire::Compacted {
+            moved_to_files: compaction.moved.len() as u32,
+            summary: compaction.summary.as_ref().map(|summary| summary.text.clone()).unwrap_or_default(),
+        }),
         Fact::Warning(given) => Event::Warning(warning(given)),
         Fact::Used { .. } | Fact::Reply(_) | Fact::Answer { .. } | Fact::Rested => return None,
     })

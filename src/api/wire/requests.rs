@@ -28,6 +28,7 @@ pub fn start(mut message: wire::StartRun) -> StartRun {
         message: message.message,
         target: target(message.target, &mut problems),
         task: message.task,
+        house_rules: message.instruction,
         model_names: message.model_name,
         history: message.history.map(|messages| history(messages, &mut problems)),
         attachments: message.attachments.into_iter().map(attachment).collect(),

@@ -61,6 +61,7 @@ fn start_request(arguments: &Run) -> Outcome<StartRun> {
         run_id: new_id("run"),
         task: message.clone().filter(|_| team.is_some()),
         message: message.unwrap_or_default(),
+        instruction: arguments.instruction.clone().unwrap_or_default(),
         target: team.map(Target::Blueprint),
         attachments: arguments.attach.iter().map(|path| read_attachment(path)).collect::<Outcome<_>>()?,
         ..Default::default()

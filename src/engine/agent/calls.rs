@@ -6,6 +6,7 @@ use futures::{FutureExt, future::join_all};
 use serde_json::{Map, Value};
 use tracing::Instrument;
 
+use super::loop_exit::LOOP_GOES_ON;
 use super::{
     files, results,
     toolbox::{Action, Toolbox},
@@ -140,6 +141,7 @@ impl Calls<'_> {
         announce(matches!(action, Action::AskCaller));
         match action {
             Action::ExitLoop => control(Control::ExitLoop),
+            Action::StayInLoop => CallOutcome::error(LOOP_GOES_ON),
             Action::ChooseRoute(routes) => {
                 let route =
                     arguments.get("route").map(|route| route.as_str().map_or_else(|| route.to_string(), str::to_owned));

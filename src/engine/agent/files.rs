@@ -71,7 +71,6 @@ pub fn tool_context(context: &RunContext, execution: &Arc<Execution>, call_id: S
 
 /// Keeps text that has no room in a prompt, and returns the name to give `read_file`. If `name` ends in `.json`, that
 /// reads it with its strings unescaped.
-#[expect(dead_code, reason = "compaction is to use it")]
 pub async fn save_result(
     context: &RunContext,
     execution: &Arc<Execution>,

@@ -3,19 +3,22 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{LlmInput, OutputSchema, calls::Calls, model_loop::Recorder, toolbox::Toolbox};
+use super::{
+    LlmInput, OutputSchema,
+    calls::Calls,
+    model_call::{ModelCall, TextUse},
+    system,
+    toolbox::Toolbox,
+};
 use crate::{
-    base::{Failure, Tokens},
-    engine::{
-        context::RunContext,
-        format::{CallOutcome, Fact},
-    },
-    model::{Call, Message, Observer, Reply, Request},
+    base::Failure,
+    engine::{context::RunContext, format::CallOutcome},
+    model::{Call, Message, Reply, Request},
 };
 
 /// The most skills that a node is given without asking. With more, most would be beside the point.
 pub const MAX_PRELOADED_SKILLS: usize = 3;
-const LOAD_SKILL: &str = "load_skill";
+pub const LOAD_SKILL: &str = "load_skill";
 
 /// A question whose reply is a JSON value.
 pub struct Form {
@@ -77,28 +80,21 @@ impl<'a> LedSteps<'a> {
     }
 
     async fn reply(&self, form: &Form) -> Result<Reply, Failure> {
-        let (context, execution) = (self.context, self.input.execution);
-        let journal = &context.journal;
-        let replayed = journal.replay().take_reply(&execution.path);
-        if let Some(reply) = replayed {
+        let context = self.context;
+        let mut call = ModelCall::new(context, self.input.execution, TextUse::Internal);
+        if let Some(reply) = call.replayed() {
             return Ok(reply);
         }
-        let interrupted = journal.replay().take_interruption(&execution.path);
-        if interrupted {
-            journal.retry(execution, "the server stopped during this reply", false);
-        }
-        let _work = context.activity.begin().await;
-        journal.settle().await;
+        let _work = call.begin().await;
         let request = Request {
             tenant: &context.scope.tenant,
-            system: form.system,
+            system: &system::for_question(context, form.system),
             messages: &form.messages,
             tools: &[],
             reply_schema: Some(&form.schema),
         };
-        let mut recorder = AsReasoning(Recorder { context, execution });
-        let reply = context.services.models.complete(&self.input.prepared.model, request, &mut recorder).await?;
-        journal.record(Some(execution), Fact::Reply(Box::new(reply.clone())));
+        let reply = call.send(&self.input.prepared.model, request).await?;
+        call.keep(&reply);
         Ok(reply)
     }
 }
@@ -127,33 +123,4 @@ pub fn skill_loading(context: &RunContext, input: &LlmInput<'_>, toolbox: &Toolb
 fn call(name: &str, arguments: Value) -> Call {
     let arguments = if let Value::Object(fields) = arguments { fields } else { Map::new() };
     Call { name: name.to_owned(), arguments: Ok(arguments), id: String::new(), extra_content: None }
-}
-
-/// Reports a reply's text as reasoning, because clients show the coordinator's text as the answer.
-struct AsReasoning<'a>(Recorder<'a>);
-
-impl Observer for AsReasoning<'_> {
-    fn attempt(&mut self, model: &str) -> Result<(), Failure> {
-        self.0.attempt(model)
-    }
-
-    fn text(&mut self, delta: &str) {
-        self.0.reasoning(delta);
-    }
-
-    fn reasoning(&mut self, delta: &str) {
-        self.0.reasoning(delta);
-    }
-
-    fn used(&mut self, model: &str, tokens: Tokens) {
-        self.0.used(model, tokens);
-    }
-
-    fn retrying(&mut self, reason: &str) {
-        self.0.retrying(reason);
-    }
-
-    fn images_refused(&mut self, model: &str) {
-        self.0.images_refused(model);
-    }
 }

@@ -6,7 +6,6 @@
 use std::{
     borrow::Cow,
     fmt::{Display, Write},
-    sync::Arc,
 };
 
 use unicode_normalization::UnicodeNormalization;
@@ -51,14 +50,6 @@ pub fn defuse(text: &str) -> Cow<'_, str> {
         }
     }
     if copied == 0 { Cow::Borrowed(text) } else { Cow::Owned(defused + &text[copied..]) }
-}
-
-/// As [`defuse`], still sharing the text if it needs no change.
-pub fn defuse_shared(text: Arc<str>) -> Arc<str> {
-    match defuse(&text) {
-        Cow::Borrowed(_) => text,
-        Cow::Owned(defused) => defused.into(),
-    }
 }
 
 /// Looks through case, wide letters, slashes, spaces and invisible characters, as a model would.

@@ -1,115 +1,161 @@
-//! What an LLM node is sent. All text goes in as it is: nothing here is a template.
+//! A node's prompt, and getting the model's next reply to it within the model's window and the run's budget.
 
-use std::{fmt::Write, sync::Arc};
-
-use super::LlmInput;
+use super::{
+    LlmInput,
+    compaction::Compactor,
+    material::Tag,
+    model_call::{ModelCall, TextUse},
+    system,
+    toolbox::Toolbox,
+    transcript::{Transcript, json_size},
+    window::Window,
+};
 use crate::{
-    base::{Utterance, one_line, shorten},
-    engine::context::RunContext,
-    model::Message,
+    base::{Failure, FailureCode},
+    engine::{
+        context::RunContext,
+        format::{Fact, Warning, WarningCode},
+    },
+    model::{Message, Reply, Request},
 };
 
-const SHORTENED_CHARS: usize = 4000;
-/// Stands in for an empty message, which providers refuse.
-const NO_MESSAGE: &str = "Do your task.";
+/// Each overflow takes at least a third off the prompt, so this many bring any prompt down to size.
+const MAX_OVERFLOWS: usize = 12;
+const WRAP_UP: &str = "The budget allows only this one more reply, so you have no tools now. Give your final answer \
+from what you have. Say plainly what you could not do or check, and claim nothing that you did not do.";
 
-pub fn system(input: &LlmInput<'_>) -> String {
-    let mut text = input.prepared.instruction.clone();
-    let mut section = |heading: &str, body: &str| {
-        if !body.trim().is_empty() {
-            let gap = if text.is_empty() { "" } else { "\n\n" };
-            let _ = write!(text, "{gap}{heading}\n{body}");
-        }
-    };
-    section("Your task:", input.task);
-    let skills: Vec<_> =
-        input.prepared.skills.iter().map(|(name, about)| format!("- {name}: {}", one_line(about))).collect();
-    section("Skills (call load_skill before you use one):", &skills.join("\n"));
-    if let Some(schema) = input.schema {
-        section("Your final answer must be only a JSON value that matches this JSON Schema:", schema.text());
-    }
-    text
+pub struct Prompt<'a> {
+    context: &'a RunContext,
+    input: &'a LlmInput<'a>,
+    system: String,
+    pub toolbox: Toolbox<'a>,
+    pub transcript: Transcript,
+    window: Window,
+    /// How many messages the last prompt that the model took had, unless they have been compacted since.
+    accepted_messages: usize,
+    /// The size of that prompt, by its provider's count.
+    input_tokens: u64,
 }
 
-/// The messages after the system one.
-pub struct Transcript {
-    pub messages: Vec<Message>,
-    /// How many of them are earlier turns. The current message comes next.
-    earlier: usize,
-}
-
-impl Transcript {
-    pub fn new(context: &RunContext, notes: &[Arc<str>]) -> Self {
-        let current = if context.message.trim().is_empty() { NO_MESSAGE.into() } else { context.message.clone() };
-        let rest = [current].into_iter().chain(notes.iter().cloned()).map(Message::User);
+impl<'a> Prompt<'a> {
+    pub fn new(context: &'a RunContext, input: &'a LlmInput<'a>, toolbox: Toolbox<'a>, folder: Vec<Message>) -> Self {
         Self {
-            messages: context.conversation.iter().cloned().chain(rest).collect(),
-            earlier: context.conversation.len(),
+            context,
+            input,
+            system: system::message(context, input),
+            toolbox,
+            transcript: Transcript::new(context, input, folder),
+            window: Window::new(input.prepared.model.context_window()),
+            accepted_messages: 0,
+            input_tokens: 0,
         }
     }
 
-    /// Puts what shows the files after the current message.
-    pub fn show_files(&mut self, messages: Vec<Message>) {
-        let after = self.earlier + 1;
-        self.messages.splice(after..after, messages);
+    /// Does again the compactions that an earlier holder of the run made after this many replies.
+    pub fn replay_compactions(&mut self, replies: usize) {
+        for compaction in self.context.journal.replay().compactions(&self.input.execution.path, replies) {
+            self.toolbox.offer_reader(self.context);
+            self.transcript.replay(compaction, self.toolbox.reader_name());
+            self.window.learn(compaction.max_bytes);
+        }
     }
 
-    /// Drops the earlier turns but for a short last one, and cuts long notes and results. False if nothing changed.
-    pub fn shorten(&mut self) -> bool {
-        let is_short = |message: &Message| match message {
-            Message::User(text) | Message::Assistant(text) => text.len() <= SHORTENED_CHARS,
-            Message::Exchange { .. } | Message::Image(_) => false,
-        };
-        let last_turn = self.messages[..self.earlier].iter().rposition(|message| matches!(message, Message::User(_)));
-        let dropped = last_turn
-            .filter(|&start| start > 0 && self.messages[start..self.earlier].iter().all(is_short))
-            .unwrap_or(self.earlier);
-        self.messages.drain(..dropped);
-        self.earlier -= dropped;
-        let mut changed = dropped > 0;
-        let mut cut = |text: &str| {
-            let long = text.chars().nth(SHORTENED_CHARS).is_some();
-            changed |= long;
-            long.then(|| shorten(text, SHORTENED_CHARS))
-        };
-        for message in &mut self.messages[self.earlier + 1..] {
-            match message {
-                Message::User(text) | Message::Assistant(text) => {
-                    if let Some(short) = cut(text) {
-                        *text = short.into();
-                    }
-                }
-                Message::Image(_) => {}
-                Message::Exchange { results, .. } => {
-                    for result in results {
-                        if let Some(start) = cut(result) {
-                            *result = serde_json::json!({"truncated": true, "start": start}).to_string();
-                        }
-                    }
-                }
+    /// Asks the model, which has given this many replies so far.
+    pub async fn ask(&mut self, replies: usize) -> Result<Reply, Failure> {
+        let (context, execution) = (self.context, self.input.execution);
+        let mut call = ModelCall::new(context, execution, TextUse::Output);
+        let _work = call.begin().await;
+        if self.window.max_bytes().is_some_and(|max_bytes| self.size() > max_bytes) {
+            Box::pin(self.compact(replies)).await?;
+        }
+        let mut overflows = 0;
+        let reply = loop {
+            let result = match self.is_last_call() {
+                true => Box::pin(self.wrap_up(&mut call)).await,
+                false => self.send(&mut call).await,
+            };
+            let failure = match result {
+                Err(failure) if failure.code == FailureCode::ContextTooLong => failure,
+                result => break result?,
+            };
+            overflows += 1;
+            let accepted = self.fixed_size() + self.transcript.size_of_first(self.accepted_messages);
+            self.window.overflowed(self.size(), accepted);
+            if overflows > MAX_OVERFLOWS || !Box::pin(self.compact(replies)).await? {
+                return Err(failure);
             }
+            context.journal.retry(execution, "the prompt was too long for the model, and is shortened", false);
+        };
+        call.keep(&reply);
+        self.accepted_messages = self.transcript.messages.len();
+        self.input_tokens = call.input_tokens;
+        if self.window.max_bytes().is_some() {
+            self.window.counted(self.size(), call.input_tokens);
         }
-        changed
+        Ok(reply)
     }
-}
 
-/// The newest whole turns that fit `max_bytes`.
-pub fn conversation(utterances: Vec<Utterance>, max_bytes: usize) -> Vec<Message> {
-    let (mut size, mut start) = (0, utterances.len());
-    for (index, utterance) in utterances.iter().enumerate().rev() {
-        let (Utterance::User(text) | Utterance::Assistant(text)) = utterance;
-        size += text.len();
-        if size > max_bytes {
-            break;
-        }
-        if index == 0 || matches!(utterance, Utterance::User(_)) {
-            start = index;
-        }
+    async fn send(&self, call: &mut ModelCall<'_>) -> Result<Reply, Failure> {
+        let tools = self.toolbox.specs();
+        let request = Request { tools: &tools, ..self.request(&self.transcript.messages) };
+        call.send(&self.input.prepared.model, request).await
     }
-    let message = |utterance| match utterance {
-        Utterance::User(text) if text.trim().is_empty() => Some(Message::User(NO_MESSAGE.into())),
-        Utterance::User(text) => Some(Message::User(text.into())),
-        Utterance::Assistant(text) => (!text.trim().is_empty()).then(|| Message::Assistant(text.into())),
-    };
-    utterances.into_iter().skip(start).filter_map(message).collect()
+
+    /// Whether this node answers the user, and could spend the run's last call on a tool whose result nobody would read.
+    fn is_last_call(&self) -> bool {
+        self.input.is_final
+            && self.toolbox.has_work_tools()
+            && self.context.budget.allows_only_one_call(&self.context.journal.used(), self.input_tokens)
+    }
+
+    async fn wrap_up(&self, call: &mut ModelCall<'_>) -> Result<Reply, Failure> {
+        let (context, execution) = (self.context, self.input.execution);
+        let mut messages = self.transcript.messages.clone();
+        messages.push(Message::User(Tag::new("last_call").around(WRAP_UP).into()));
+        let reply = call.send(&self.input.prepared.model, self.request(&messages)).await?;
+        if !reply.calls.is_empty() || reply.text.trim().is_empty() {
+            let gave_none = FailureCode::BudgetExceeded.because("the budget's last model call gave no answer");
+            return Err(context.budget.allow_call(&context.journal.used()).err().unwrap_or(gave_none));
+        }
+        let message = format!(
+            "{} had the budget's last model call, so it answered without its tools, and may not have finished",
+            execution.node
+        );
+        context.journal.warn(Some(execution), Warning { code: WarningCode::LastCall, message });
+        Ok(reply)
+    }
+
+    /// With no tools.
+    fn request<'r>(&'r self, messages: &'r [Message]) -> Request<'r> {
+        Request { tenant: &self.context.scope.tenant, system: &self.system, messages, tools: &[], reply_schema: None }
+    }
+
+    /// False if nothing could be taken out.
+    async fn compact(&mut self, replies: usize) -> Result<bool, Failure> {
+        let Some(max_bytes) = self.window.max_bytes() else { return Ok(false) };
+        self.toolbox.offer_reader(self.context);
+        let room = max_bytes.saturating_sub(self.fixed_size());
+        let compactor = Compactor {
+            context: self.context,
+            execution: self.input.execution,
+            model: &self.input.prepared.model,
+            transcript: &mut self.transcript,
+            reader: self.toolbox.reader_name(),
+            replies,
+        };
+        let Some(compaction) = compactor.compact(room, max_bytes).await? else { return Ok(false) };
+        self.accepted_messages = 0;
+        self.input_tokens = 0;
+        self.context.journal.record(Some(self.input.execution), Fact::Compacted(Box::new(compaction)));
+        self.context.journal.settle().await;
+        Ok(true)
+    }
+
+    fn size(&self) -> usize {
+        self.fixed_size() + self.transcript.size()
+    }
+
+    fn fixed_size(&self) -> usize {
+        self.system.len() + json_size(&self.toolbox.specs())
+    }
 }

@@ -2,18 +2,19 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use serde_json::json;
-
-use super::{Delegator, LlmInput, Routes, files};
+use super::{
+    Delegator, LlmInput, Routes, files,
+    loop_exit::{self, EXIT_LOOP},
+};
 use crate::{base::ToolSpec, engine::context::RunContext, resources::tool::Tool};
-
-pub const EXIT_LOOP: &str = "exit_loop";
 
 #[derive(Clone, Copy)]
 pub enum Action<'a> {
     Run(&'a Arc<dyn Tool>),
     AskCaller,
     ExitLoop,
+    /// The node may not end its loop yet.
+    StayInLoop,
     ChooseRoute(&'a Routes),
     Delegate(&'a dyn Delegator),
 }
@@ -22,12 +23,13 @@ pub struct Toolbox<'a> {
     offered: Vec<(Cow<'a, ToolSpec>, Action<'a>)>,
     /// `read_file`, under whatever name was free.
     reader: Option<Arc<dyn Tool>>,
+    is_in_loop: bool,
 }
 
 impl<'a> Toolbox<'a> {
     pub fn new(context: &'a RunContext, input: &LlmInput<'a>) -> Self {
         let own = input.prepared.tools.iter().map(|tool| (Cow::Borrowed(tool.spec()), Action::Run(tool)));
-        let mut toolbox = Self { offered: own.collect(), reader: None };
+        let mut toolbox = Self { offered: own.collect(), reader: None, is_in_loop: input.loop_part.is_some() };
         if let Some((delegator, tools)) = input.delegator {
             toolbox.offered.extend(tools.iter().map(|spec| (Cow::Borrowed(&**spec), Action::Delegate(delegator))));
         }
@@ -36,11 +38,8 @@ impl<'a> Toolbox<'a> {
                 toolbox.offered.push((Cow::Borrowed(spec), Action::AskCaller));
             }
         }
-        if input.in_loop {
-            let about = "End the loop that you are part of, when the work needs no further round. This is your last \
-                         reply, so write your answer in it.";
-            let spec = ToolSpec::new(EXIT_LOOP, about, json!({"type": "object", "properties": {}}));
-            toolbox.offered.push((Cow::Owned(spec), Action::ExitLoop));
+        if let Some(part) = input.loop_part.as_ref().filter(|part| part.may_exit) {
+            toolbox.offered.push((Cow::Owned(loop_exit::tool(part)), Action::ExitLoop));
         }
         if let Some(routes) = input.routes {
             toolbox.offered.push((Cow::Owned(routes.tool()), Action::ChooseRoute(routes)));
@@ -71,7 +70,15 @@ impl<'a> Toolbox<'a> {
         if self.reader_name() == Some(name) {
             return self.reader.as_ref().map(Action::Run);
         }
-        self.offered.iter().find(|(spec, _)| spec.name == name).map(|(_, action)| *action)
+        let offered = self.offered.iter().find(|(spec, _)| spec.name == name).map(|(_, action)| *action);
+        // An instruction may tell a node to end its loop when it is not offered the tool.
+        offered.or((self.is_in_loop && name == EXIT_LOOP).then_some(Action::StayInLoop))
+    }
+
+    /// Whether it has any tool that takes a further model call to be of use.
+    pub fn has_work_tools(&self) -> bool {
+        let only_directs = |action: &Action<'_>| matches!(action, Action::ExitLoop | Action::ChooseRoute(_));
+        self.reader.is_some() || !self.offered.iter().all(|(_, action)| only_directs(action))
     }
 
     /// What to tell a model that called a tool that it does not have.

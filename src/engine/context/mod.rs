@@ -20,7 +20,7 @@ use crate::{
     sandbox::Sandbox,
     store::{Durable, SessionKey, Store},
 };
-pub use activity::Activity;
+pub use activity::{Activity, Work};
 pub use files::{RunFiles, View};
 pub use leaf::{Leaf, LeafFactory};
 
@@ -59,7 +59,11 @@ pub struct RunContext {
     pub designer: Mutex<Designer>,
     pub budget: Budget,
     pub main_models: Vec<String>,
-    pub conversation: Vec<Message>,
+    /// The caller's, for every node. Often empty.
+    pub house_rules: String,
+    /// The messages of each, oldest first.
+    pub earlier_turns: Vec<Vec<Message>>,
+    /// As nodes are sent it.
     pub message: Arc<str>,
     pub files: Arc<RunFiles>,
     pub client_tools: Vec<ToolSpec>,

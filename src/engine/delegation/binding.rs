@@ -63,7 +63,6 @@ impl Binder<'_> {
                 bindings.insert(index, binding);
             }
         }
-        verdict.warnings.extend(self.ignored_skills(blueprint).map(|message| Problem::new(field, message)));
         let plan = plan.filter(|_| verdict.problems.is_empty());
         verdict.team = plan.map(|plan| Team { blueprint: blueprint.clone(), plan, bindings });
         Ok(verdict)
@@ -136,14 +135,6 @@ impl Binder<'_> {
             Refs::Catalog => self.services.catalog.find(reference).await?,
         };
         self.services.catalog.pin(&resource, self.scope.session).await
-    }
-
-    fn ignored_skills(&self, blueprint: &Blueprint) -> Option<String> {
-        let Refs::Collected(Snapshot { matching_skills, .. }) = self.refs else { return None };
-        let binds_one =
-            llm_nodes(blueprint).flat_map(|(_, llm)| &llm.resources).any(|bound| matching_skills.contains(bound));
-        let best = matching_skills.first().filter(|_| !binds_one)?;
-        Some(format!("binds none of the skills that matched the keywords, such as {best:?}"))
     }
 }
 

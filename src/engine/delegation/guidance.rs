@@ -20,10 +20,12 @@ pub const INSTRUCTION: &str = "\
 You coordinate agents. Answer greetings, small talk and questions about this conversation yourself. If your other tools \
 can do the job, use them, unless the user asks for an agent. Delegate all other work:
 
-1. Call collect_resources with 2 to 5 short keywords for the work. If the user forbids outside resources, skip this and \
+1. Call collect_resources with 2 to 5 short keywords for the work, in English and in the \
+user's language. If the user forbids outside resources, skip this and \
 use the collection_id \"\".
 2. Design the smallest team that will do. One llm node usually does; add nodes only for separate steps, independent parts \
-or a review. If a collected skill is relevant, bind it. Bind only collected refs. Prefer reasoning to a Python tool for \
+or a review. Bind a collected skill if it is relevant, and only collected refs. Every node sees the conversation and can \
+read its files; to compute on one, bind run_code. Prefer reasoning to a Python tool for \
 small problems.
 3. Call create_agents once, with all agents. Keep names, ids, descriptions and instructions reusable, and put everything \
 particular to this request in task, in the user's language.
@@ -40,7 +42,7 @@ pub struct Tools {
 
 impl Tools {
     pub fn new(limits: &Limits) -> Self {
-        let keywords = json!({"type": "array", "items": {"type": "string"}, "description": "2 to 5 search words."});
+        let keywords = json!({"type": "array", "items": {"type": "string"}, "description": "2 to 5 search words, some in English."});
         let collect = ToolSpec::new(
             COLLECT_RESOURCES,
             "List the skills, knowledge bases and tools that agents can bind. Its collection_id is good for one team.",

@@ -1,6 +1,7 @@
 //! Collecting resources and creating agents, for typed callers and for models.
 
 mod binding;
+mod catalog_view;
 mod create;
 pub mod guidance;
 mod guided;
@@ -78,8 +79,7 @@ impl Delegation {
     /// Asks the sources, and makes their answer the session's collection.
     pub async fn collect(&self, scope: &SessionScope, query: &Query) -> Result<(String, Collected), Refusal> {
         let collected = self.services.catalog.collect(query).await;
-        let snapshot =
-            Snapshot { resources: collected.resources.clone(), matching_skills: collected.matching_skills.clone() };
+        let snapshot = Snapshot { resources: collected.resources.clone(), matching_skills: Vec::new() };
         Ok((self.snapshots.put(scope, snapshot).await?, collected))
     }
 

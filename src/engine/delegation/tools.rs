@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use serde_json::{Map, Value, json};
 
 use super::{
-    DEFAULT_MAX_RESOURCES, Delegation,
+    DEFAULT_MAX_RESOURCES, Delegation, catalog_view,
     create::describe,
     guidance::{self, COLLECT_RESOURCES, CREATE_AGENTS, REUSE_AGENT},
 };
@@ -19,12 +19,9 @@ use crate::{
         format::{AgentResult, AgentStatus, CallOutcome, Control, Team, llm_nodes},
     },
     model,
-    resources::{catalog::Query, source::Resource},
+    resources::catalog::Query,
     store::{self, SessionKey},
 };
-
-/// Enough of a description to choose by. Three kinds of fifty must fit a prompt.
-const MAX_DESCRIPTION_CHARS: usize = 300;
 
 pub struct ToolReply {
     pub result: Value,
@@ -94,34 +91,28 @@ impl Delegation {
     }
 
     async fn collect_tool(&self, scope: &SessionScope, arguments: &Map<String, Value>) -> Result<ToolReply, Refusal> {
-        let keywords = match arguments.get("skill_hub_keywords") {
-            None | Some(Value::Null) => Vec::new(),
-            Some(Value::String(keyword)) => vec![keyword.clone()],
-            Some(list) => serde_json::from_value(list.clone())
-                .map_err(|_| Refusal::invalid("skill_hub_keywords", "must be a list of strings"))?,
+        let query = Query {
+            keywords: catalog_view::read_keywords(arguments)?,
+            max_resources: DEFAULT_MAX_RESOURCES,
+            skill_source_ids: Vec::new(),
         };
-        let query = Query { keywords, max_resources: DEFAULT_MAX_RESOURCES, skill_source_ids: Vec::new() };
         let (collection_id, collected) = self.collect(scope, &query).await?;
         let mut capabilities =
             json!({"agent_types": self.limits.node_types, "max_orchestration_depth": self.limits.max_depth});
         let python = self.services.sandbox.capability().await;
         if python.available {
-            capabilities["python_packages"] = json!(python.packages);
+            let packages = catalog_view::python_packages(&python.packages, &query.keywords);
+            capabilities["python_packages"] = json!(packages);
+            if let others @ 1.. = python.packages.len() - packages.len() {
+                capabilities["other_python_packages"] = others.into();
+            }
         }
-        let sources = collected.sources.iter().map(|report| {
-            let message = Some(&report.message).filter(|message| !message.is_empty());
-            let omitted = Some(report.omitted).filter(|omitted| *omitted > 0);
-            without_nulls(json!({
-                "source": report.source, "status": report.status, "count": report.count, "omitted": omitted, "message": message,
-            }))
-        });
-        let result = json!({
-            "collection_id": collection_id,
-            "capabilities": capabilities,
-            "resources": collected.resources.iter().map(|resource| resource_json(resource)).collect::<Vec<_>>(),
-            "sources": sources.collect::<Vec<_>>(),
-        });
-        Ok(ToolReply { result, is_error: false, handoff: None })
+        let mut result = Map::from_iter([
+            ("collection_id".to_owned(), collection_id.into()),
+            ("capabilities".to_owned(), capabilities),
+        ]);
+        result.extend(catalog_view::view(&collected, !query.keywords.is_empty()));
+        Ok(ToolReply { result: result.into(), is_error: false, handoff: None })
     }
 
     async fn create_tool(
@@ -182,17 +173,6 @@ impl Delegator for Delegation {
         let control = reply.handoff.map(|team| Control::Handoff(Arc::new(team)));
         CallOutcome { control, ..CallOutcome::new(reply.result.to_string(), reply.is_error) }
     }
-}
-
-fn resource_json(resource: &Resource) -> Value {
-    without_nulls(json!({
-        "ref": resource.reference,
-        "kind": resource.kind,
-        "name": resource.name,
-        "description": shorten(&resource.description, MAX_DESCRIPTION_CHARS),
-        "source": resource.source,
-        "version": resource.version,
-    }))
 }
 
 fn result_json(blueprint: &Blueprint, result: &AgentResult) -> Value {

@@ -18,9 +18,12 @@ use crate::{
     base::{Failure, FailureCode, Problem, Refusal, ToolSpec, Variables},
     blueprint::NodeKind,
     engine::{
-        agent::{self, Delegator, LlmInput, LlmOutput, NodePreparer, OutputSchema, PreparedNode},
+        agent::{
+            Delegator, LlmInput, LlmOutput, NodePreparer, OutputSchema, PreparedNode, Reader, material::Tag, memory,
+            shown_task,
+        },
         context::{Activity, RunContext, RunFiles, Services, SessionScope},
-        format::{Binding, Execution, Fact, Request, Team},
+        format::{Binding, Execution, Fact, Request, Team, llm_nodes},
         journal::Journal,
     },
     model::Choice,
@@ -150,8 +153,12 @@ impl Executor {
             designer: Mutex::new(request.designer),
             budget: request.budget,
             main_models: request.main_models,
-            conversation: agent::conversation(request.history.unwrap_or(contents.conversation), max_bytes),
-            message: request.message.into(),
+            house_rules: request.house_rules,
+            earlier_turns: memory::recall(match request.history {
+                Some(history) => memory::from_caller(history, max_bytes),
+                None => contents.earlier_turns,
+            }),
+            message: memory::user_message(&request.message),
             files: Arc::new(RunFiles::new(contents.files)),
             client_tools: request.client_tools,
             require_approval: request
@@ -188,9 +195,19 @@ async fn run_team(context: &RunContext, team: &Team, schema: Option<&OutputSchem
         context.journal.record(Some(&execution), Fact::Handoff(Box::new(team.blueprint.clone())));
     }
     let prepared = prepare(context, team).boxed().await?;
-    let prepared_team = PreparedTeam { context, team, prepared, schema };
+    let prepared_team = PreparedTeam {
+        context,
+        team,
+        prepared,
+        schema,
+        task: shown_task(context, &team.blueprint.task),
+        has_steps: llm_nodes(&team.blueprint).count() > 1,
+    };
     let root = Arc::new(Execution { agent, node, path: ROOT_PATH.to_owned() });
-    Ok(prepared_team.run(0, root, 0, NodeInput { is_final: true, ..NodeInput::default() }).await?.output)
+    Ok(prepared_team
+        .run(0, root, 0, NodeInput { is_final: true, reader: Reader::User, ..NodeInput::default() })
+        .await?
+        .output)
 }
 
 /// Prepares every node before any starts, so that nothing is paid for if one cannot run. A node that will only replay
@@ -229,7 +246,7 @@ async fn prepare(context: &RunContext, team: &Team) -> Result<Vec<Option<Prepare
 async fn reformat(context: &RunContext, output: &str, schema: &OutputSchema) -> Result<Arc<str>, Failure> {
     let execution = Arc::new(Execution { agent: String::new(), node: "formatter".to_owned(), path: "2".to_owned() });
     let prepared = on_main_model(context, "Restate the team's output as JSON. Add nothing of your own.".to_owned())?;
-    let notes = vec![format!("[Output of the team]\n{output}").into()];
+    let notes = vec![Tag::new("output").with("of", "the team").around(output).into()];
     let finished =
         run_alone(context, LlmInput { notes, schema: Some(schema), ..LlmInput::new(&execution, &prepared) }).await?;
     if finished.output.is_empty() {

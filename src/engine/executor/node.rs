@@ -9,11 +9,11 @@ use tracing::Instrument;
 use super::{looping, notes::Notes, parallel, sequential, workflow};
 use crate::{
     base::{Failure, FailureCode, telemetry},
-    blueprint::Shape,
+    blueprint::{Node, Shape},
     engine::{
-        agent::{LlmInput, OutputSchema, PreparedNode, Routes},
+        agent::{LlmInput, LoopPart, OutputSchema, PreparedNode, Reader, Round, Routes},
         context::RunContext,
-        format::{Ending, Execution, Fact, Team},
+        format::{Ending, Execution, Fact, Team, Warning},
         journal::Journal,
     },
 };
@@ -25,6 +25,10 @@ pub struct PreparedTeam<'a> {
     /// By index in the plan, for the LLM nodes.
     pub prepared: Vec<Option<PreparedNode>>,
     pub schema: Option<&'a OutputSchema>,
+    /// As nodes are shown it.
+    pub task: Option<Arc<str>>,
+    /// It has more than one LLM node.
+    pub has_steps: bool,
 }
 
 /// What a node is given by its container.
@@ -33,16 +37,16 @@ pub struct NodeInput {
     pub notes: Notes,
     /// Its output is to be the run's.
     pub is_final: bool,
-    pub in_loop: bool,
-    /// Its output is to be the nearest loop's, which has none yet.
-    pub owes_output: bool,
+    pub reader: Reader,
+    pub round: Option<Round>,
+    pub loop_part: Option<LoopPart>,
     pub routes: Option<Arc<Routes>>,
 }
 
 impl NodeInput {
     /// The input for a child that only contributes: its container takes neither its output nor its route from it.
     pub fn aside(&self, notes: Notes) -> Self {
-        Self { notes, in_loop: self.in_loop, ..Self::default() }
+        Self { notes, round: self.round, loop_part: self.loop_part.as_ref().map(LoopPart::aside), ..Self::default() }
     }
 }
 
@@ -52,12 +56,14 @@ pub struct NodeOutput {
     /// What it was given, and what it added.
     pub notes: Notes,
     pub exit_loop: bool,
-    pub route: Option<String>,
+    pub routes: Vec<String>,
 }
 
 /// One start of a container.
 pub struct Container<'a> {
     prepared_team: &'a PreparedTeam<'a>,
+    /// In the plan.
+    index: usize,
     execution: &'a Arc<Execution>,
     started: Mutex<HashSet<usize>>,
 }
@@ -72,8 +78,24 @@ impl Container<'_> {
         &self.execution.node
     }
 
+    pub fn index(&self) -> usize {
+        self.index
+    }
+
+    pub fn context(&self) -> &RunContext {
+        self.prepared_team.context
+    }
+
+    pub fn warn(&self, warning: Warning) {
+        self.context().journal.warn(Some(self.execution), warning);
+    }
+
+    pub fn child(&self, index: usize) -> &Node {
+        self.prepared_team.team.node(index)
+    }
+
     pub fn child_id(&self, index: usize) -> &str {
-        &self.prepared_team.team.node(index).id
+        &self.child(index).id
     }
 
     /// `None` if no earlier holder started this child, and otherwise whether it ended.
@@ -102,17 +124,15 @@ impl PreparedTeam<'_> {
         index: usize,
         execution: Arc<Execution>,
         iteration: u32,
-        input: NodeInput,
+        mut input: NodeInput,
     ) -> BoxFuture<'_, Result<NodeOutput, Failure>> {
         async move {
             let shape = &self.team.plan.nodes[index].shape;
             // Only the lowest node that makes the output says so, or two would be the answer at once.
             let is_final = input.is_final && matches!(shape, Shape::Llm | Shape::Parallel { .. });
+            input.notes.withdraw_trouble(index);
             let body = self.run_kind(index, &execution, input).boxed();
-            let mut done =
-                run_recorded(&self.context.journal, &execution, iteration, is_final, body, |done| &done.output).await?;
-            done.notes.withdraw_failure(index);
-            Ok(done)
+            run_recorded(&self.context.journal, &execution, iteration, is_final, body, |done| &done.output).await
         }
         .boxed()
     }
@@ -123,7 +143,7 @@ impl PreparedTeam<'_> {
         execution: &Arc<Execution>,
         input: NodeInput,
     ) -> Result<NodeOutput, Failure> {
-        let container = Container { prepared_team: self, execution, started: Mutex::default() };
+        let container = Container { prepared_team: self, index, execution, started: Mutex::default() };
         let (result, children) = match &self.team.plan.nodes[index].shape {
             Shape::Llm => return self.run_llm(index, execution, input).boxed().await,
             Shape::Sequential { children } => (sequential::run(&container, children, input).await, children),
@@ -146,20 +166,21 @@ impl PreparedTeam<'_> {
             return Err(FailureCode::Internal.because("the stored plan does not fit its blueprint"));
         };
         let llm_input = LlmInput {
-            task: &self.team.blueprint.task,
-            notes: input.notes.texts(),
-            in_loop: input.in_loop,
-            owes_output: input.owes_output,
+            task: self.task.clone(),
+            notes: input.notes.shown_to(index),
+            is_step: self.has_steps,
+            reader: input.reader,
+            is_final: input.is_final,
+            round: input.round,
+            loop_part: input.loop_part,
             routes: input.routes.as_deref(),
             schema: self.schema.filter(|_| input.is_final),
             ..LlmInput::new(execution, prepared)
         };
         let finished = llm_input.run(self.context).await?;
         let mut notes = input.notes;
-        if !finished.output.is_empty() {
-            notes.add_output(index, &execution.node, &finished.output);
-        }
-        Ok(NodeOutput { output: finished.output, notes, exit_loop: finished.exit_loop, route: finished.route })
+        notes.add_output(index, &execution.node, input.round, &finished);
+        Ok(NodeOutput { output: finished.output, notes, exit_loop: finished.exit_loop, routes: finished.routes })
     }
 }
 

@@ -18,7 +18,7 @@ pub async fn run(
     input: NodeInput,
 ) -> Result<NodeOutput, Failure> {
     let start = |position: usize| {
-        let input = input.aside(input.notes.clone());
+        let input = NodeInput { reader: input.reader.of_a_part(), ..input.aside(input.notes.clone()) };
         async move { (position, container.run_child(children[position], 0, input).await) }
     };
     let limit = max_concurrency.map_or(children.len(), |limit| limit as usize).max(1);

@@ -12,13 +12,14 @@ use super::{
 use crate::{
     base::{Failure, FailureCode},
     blueprint::{Condition, Flow},
-    engine::agent::Routes,
+    engine::agent::{Reader, Round, Routes},
 };
 
 pub async fn run(container: &Container<'_>, flow: &Flow, input: NodeInput) -> Result<NodeOutput, Failure> {
     let mut schedule = Schedule::new(flow);
     let mut inputs = vec![input.notes.clone(); flow.members.len()];
     let mut all = NodeOutput { notes: input.notes.clone(), ..NodeOutput::default() };
+    let has_one_end = (0..flow.members.len()).filter(|member| schedule.is_end(*member)).count() == 1;
     let mut ends = BTreeMap::new();
     let mut running = FuturesUnordered::new();
     let mut replaying = 0;
@@ -44,9 +45,17 @@ pub async fn run(container: &Container<'_>, flow: &Flow, input: NodeInput) -> Re
             }
             schedule.start(member);
             let gives_output = schedule.is_end(member) && ends.is_empty() && schedule.no_other_end_can_run(member);
+            let reader = match schedule.is_end(member) {
+                true if has_one_end => input.reader,
+                true => input.reader.of_a_part(),
+                false => Reader::LaterSteps,
+            };
+            let own_round = Round { number: iteration + 1, most: flow.max_iterations };
             let input = NodeInput {
                 is_final: input.is_final && gives_output,
-                routes: routes(flow, member),
+                reader,
+                round: if schedule.is_in_cycle(member) { Some(own_round) } else { input.round },
+                routes: routes(container, flow, member),
                 ..input.aside(inputs[member].clone())
             };
             let replayed = usize::from(ended_before == Some(true));
@@ -63,7 +72,7 @@ pub async fn run(container: &Container<'_>, flow: &Flow, input: NodeInput) -> Re
             // It stays unfinished in the schedule, so nothing that it leads to starts.
             all.exit_loop = true;
         } else {
-            for next in schedule.finish(member, done.route.as_deref()) {
+            for next in schedule.finish(member, &done.routes) {
                 inputs[next].merge(&done.notes);
             }
         }
@@ -78,16 +87,15 @@ pub async fn run(container: &Container<'_>, flow: &Flow, input: NodeInput) -> Re
     Ok(all)
 }
 
-fn routes(flow: &Flow, member: usize) -> Option<Arc<Routes>> {
+fn routes(container: &Container<'_>, flow: &Flow, member: usize) -> Option<Arc<Routes>> {
     let mut routes = Routes::default();
     for edge in flow.edges.iter().filter(|edge| edge.from == Some(member)) {
+        let target = container.child(flow.members[edge.to]);
         match &edge.when {
             Condition::Always => {}
-            Condition::Default => routes.has_default = true,
-            Condition::Routes(names) => routes.names.extend(names.iter().cloned()),
+            Condition::Default => routes.add_edge(&[], target),
+            Condition::Routes(names) => routes.add_edge(names, target),
         }
     }
-    let mut seen = std::collections::HashSet::new();
-    routes.names.retain(|name| seen.insert(name.clone()));
-    (!routes.names.is_empty()).then(|| Arc::new(routes))
+    (!routes.is_empty()).then(|| Arc::new(routes))
 }

@@ -33,6 +33,13 @@ impl Budget {
         }
     }
 
+    /// Whether the next call is sure to be the last, if its prompt has at least `input_tokens`.
+    pub fn allows_only_one_call(&self, used: &Tokens, input_tokens: u64) -> bool {
+        let mut after = *used;
+        after.add(&Tokens { calls: 1, input: input_tokens, ..Tokens::default() });
+        self.allow_call(used).is_ok() && self.allow_call(&after).is_err()
+    }
+
     pub fn out_of_time(&self) -> Failure {
         let time = humantime::format_duration(self.time);
         FailureCode::BudgetExceeded

@@ -11,6 +11,8 @@ use crate::{base::Problem, resources::source::Resource};
 #[derive(Serialize, Deserialize)]
 pub struct Snapshot {
     pub resources: Vec<Arc<Resource>>,
+    /// Only format 1 has any, and nothing reads them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub matching_skills: Vec<String>,
 }
 

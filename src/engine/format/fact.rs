@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::Compaction;
 use super::Team;
 use crate::{
     base::{Artifact, Failure, RunState, Tokens, Usage},
@@ -87,6 +88,7 @@ pub enum Fact {
     },
     RunFinished(Box<Conclusion>),
     Warning(Box<Warning>),
+    Compacted(Box<Compaction>),
 
     // The rest are steps, which listeners are not sent.
     #[serde(rename = "spent")]
@@ -144,6 +146,15 @@ pub struct CallOutcome {
 }
 
 impl CallOutcome {
+    /// For a call that was open when its node was stopped.
+    pub fn cancelled() -> Self {
+        Self::error("the call was cancelled")
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.is_error && self.result_json == Self::cancelled().result_json
+    }
+
     pub fn new(result_json: String, is_error: bool) -> Self {
         Self { result_json, is_error, control: None, images: Vec::new() }
     }

@@ -32,6 +32,7 @@ fn every_stored_variant_and_field_has_an_example_that_still_reads() {
     check::<RunCommand>("commands", &census);
     check::<Snapshot>("collections", &census);
     check::<Created>("creations", &census);
+    check::<store::Details>("details", &census);
     let missing = census.missing();
     assert!(missing.is_empty(), "add a line to a file in tests/data/stores/golden that has: {missing:#?}");
 }

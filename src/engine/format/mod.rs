@@ -6,6 +6,7 @@
 pub mod budget;
 mod collection;
 mod command;
+mod compaction;
 mod digest;
 mod fact;
 #[cfg(test)]
@@ -17,6 +18,7 @@ mod team;
 pub use budget::Budget;
 pub use collection::{AgentResult, AgentStatus, Created, Snapshot};
 pub use command::{Interest, RunCommand};
+pub use compaction::{Compaction, Kept, MovedText, Summary, TextAt};
 pub use digest::Digest;
 pub use fact::{
     Answer, Call, CallOutcome, Conclusion, Control, Ending, Entry, Execution, Fact, Question, Warning, WarningCode,

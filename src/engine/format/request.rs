@@ -48,6 +48,8 @@ pub struct Request {
     pub require_approval: Vec<String>,
     pub output_schema: Option<String>,
     pub budget: Budget,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub house_rules: String,
     #[serde(default, skip_serializing_if = "Designer::is_default")]
     pub designer: Designer,
 }

@@ -3,6 +3,7 @@
 //! Recording an entry never waits. The writer commits behind the run, and `settle` waits for it before anything outside
 //! may depend on a step. One mutex guards the state, and no guard leaves this module, so callers cannot deadlock on it.
 
+mod call_log;
 mod feed;
 mod open_work;
 mod outbox;
@@ -18,7 +19,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use crate::{
-    base::{Tokens, Usage},
+    base::{CallRecord, Tokens, Usage},
     engine::format::{Answer, CallOutcome, Ending, Entry, Execution, Fact, Question, Warning},
     store::{AfterCommit, RunHead},
 };
@@ -143,6 +144,16 @@ impl Journal {
         }
     }
 
+    /// When the run began, in milliseconds since 1970.
+    pub fn began(&self) -> u64 {
+        self.state.lock().open_work.began
+    }
+
+    /// The calls of tools other than `skipped`, for later turns to remember, and how many more there were.
+    pub fn call_records(&self, skipped: &[&str]) -> (Vec<CallRecord>, u32) {
+        self.state.lock().open_work.call_log.records(skipped)
+    }
+
     pub fn warnings(&self) -> Vec<Warning> {
         self.state.lock().open_work.warnings.clone()
     }
@@ -166,7 +177,7 @@ impl Journal {
         };
         for (inner, calls) in open.into_iter().rev() {
             for call_id in calls {
-                let outcome = Box::new(CallOutcome::error("the call was cancelled"));
+                let outcome = Box::new(CallOutcome::cancelled());
                 self.record(Some(&inner), Fact::ToolResult { call_id, outcome });
             }
             if execution.is_none_or(|execution| execution.path != inner.path) {

@@ -6,6 +6,7 @@ use std::{
     sync::Arc,
 };
 
+use super::call_log::CallLog;
 use crate::{
     base::{Tokens, Usage},
     engine::format::{Answer, Entry, Execution, Fact, Item, Question, Warning},
@@ -16,6 +17,8 @@ const MAX_WARNINGS_KEPT: usize = 20;
 #[derive(Default)]
 pub struct OpenWork {
     pub last_sequence: u64,
+    pub(super) began: u64,
+    pub(super) call_log: CallLog,
     pub(super) open: BTreeMap<String, OpenExecution>,
     pub(super) total: Tokens,
     usage: BTreeMap<String, Usage>,
@@ -58,6 +61,10 @@ impl OpenWork {
 
     pub fn apply(&mut self, entry: &Arc<Entry>) {
         self.last_sequence = self.last_sequence.max(entry.sequence);
+        self.call_log.apply(&entry.fact);
+        if let Fact::RunStarted { .. } = entry.fact {
+            self.began = entry.time;
+        }
         if let Fact::Answer { call_id, answer } = &entry.fact {
             self.asked.insert((call_id.clone(), answer.question()), Asked::Answered(answer.clone()));
         }

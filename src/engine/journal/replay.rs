@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::OpenWork;
 use crate::{
-    engine::format::{CallOutcome, Ending, Entry, Fact, Item, Pages, Purpose},
+    engine::format::{CallOutcome, Compaction, Ending, Entry, Fact, Item, Pages, Purpose},
     model::Reply,
     store::{self, Fence, Store},
 };
@@ -20,6 +20,7 @@ pub struct ReplayLog {
     pub handed_off: bool,
     /// Every execution that was reported, with its ending if it has one.
     pub executions: HashMap<String, Option<Ending>>,
+    compactions: HashMap<String, Vec<Compaction>>,
     pub announced_calls: HashSet<String>,
     replies: Mutex<HashMap<String, VecDeque<Reply>>>,
     outcomes: Mutex<HashMap<String, CallOutcome>>,
@@ -84,6 +85,11 @@ impl ReplayLog {
         self.replies.lock().get_mut(path)?.pop_front()
     }
 
+    /// Those that the execution made when it had had this many replies.
+    pub fn compactions(&self, path: &str, replies: usize) -> impl Iterator<Item = &Compaction> {
+        self.compactions.get(path).into_iter().flatten().filter(move |compaction| compaction.after_replies == replies)
+    }
+
     pub fn take_outcome(&self, call_id: &str) -> Option<CallOutcome> {
         self.outcomes.lock().remove(call_id)
     }
@@ -104,6 +110,7 @@ impl ReplayLog {
                 self.executions.insert(path(), Some((**ending).clone()));
             }
             Fact::Reply(reply) => self.replies.get_mut().entry(path()).or_default().push_back((**reply).clone()),
+            Fact::Compacted(compaction) => self.compactions.entry(path()).or_default().push((**compaction).clone()),
             Fact::ToolCall { call, .. } => {
                 self.announced_calls.insert(call.id.clone());
             }

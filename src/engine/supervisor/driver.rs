@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     base::{Failure, FailureCode, Refusal, RefusalKind, RunState, telemetry::METRICS},
+    engine::{agent::RESERVED_TOOLS, delegation::guidance},
     engine::{
         executor::Stop,
         format::{Conclusion, Fact, Request},
@@ -142,7 +143,9 @@ fn finish(live: &LiveRun, result: Result<Arc<str>, Failure>) -> Parting {
     };
     let (output, failure) = result.map_or_else(|failure| (Arc::default(), Some(failure)), |output| (output, None));
     let usage = journal.usage(None);
-    let outcome = Outcome { output: output.to_string(), failure: failure.clone(), usage: usage.clone() };
+    let (calls, calls_left_out) = journal.call_records(&[&guidance::TOOL_NAMES[..], &RESERVED_TOOLS].concat());
+    let outcome =
+        Outcome { output: output.to_string(), failure: failure.clone(), usage: usage.clone(), calls, calls_left_out };
     let warnings = journal.warnings();
     journal.record(None, Fact::RunFinished(Box::new(Conclusion { state, output, usage, failure, warnings })));
     journal.close(AfterCommit::Stop(state, outcome));

@@ -17,8 +17,8 @@ const SEARCHED_SCORE: f32 = 0.1;
 
 pub struct Collected {
     pub resources: Vec<Arc<Resource>>,
-    /// The refs of the skills in `resources` that matched a keyword, best first.
-    pub matching_skills: Vec<String>,
+    /// The refs of those that matched a keyword.
+    pub matched: HashSet<String>,
     pub sources: Vec<SourceReport>,
 }
 
@@ -52,7 +52,7 @@ struct Candidate<'a> {
 
 pub fn merge(results: &[SourceResult<'_>], keywords: &[String], max_resources: usize) -> Collected {
     let sources = results.iter().map(|result| report(result, max_resources)).collect();
-    let mut collected = Collected { resources: Vec::new(), matching_skills: Vec::new(), sources };
+    let mut collected = Collected { resources: Vec::new(), matched: HashSet::new(), sources };
     let mut references = HashSet::new();
     for kind in [ResourceKind::Skill, ResourceKind::KnowledgeBase, ResourceKind::Tool] {
         for candidate in best(candidates(results, kind, keywords), max_resources) {
@@ -63,8 +63,8 @@ pub fn merge(results: &[SourceResult<'_>], keywords: &[String], max_resources: u
                 continue;
             }
             report.count += 1;
-            if kind == ResourceKind::Skill && candidate.score > 0.0 {
-                collected.matching_skills.push(reference.clone());
+            if candidate.score > 0.0 {
+                collected.matched.insert(reference.clone());
             }
             collected.resources.push(candidate.resource.clone());
         }

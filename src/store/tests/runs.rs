@@ -127,10 +127,13 @@ async fn the_conversation_is_the_newest_whole_turns(database: TestStore) {
     }
     let run = store.start(NewRun { attachments: vec![file("earlier", "2")], ..new_run(session, "5") }).await;
 
-    let (user, assistant) = (|text: &str| Utterance::User(text.into()), |text: &str| Utterance::Assistant(text.into()));
-    let all = [user("ask 1"), assistant("one"), user("ask 3"), user("ask 4"), assistant("four")];
-    for (max_bytes, first) in [(22, 0), (21, 2), (13, 3), (8, 5)] {
-        assert_eq!(store.session_contents(&run, max_bytes).await.unwrap().conversation, all[first..]);
+    let all =
+        [("ask 1", "one", Completed), ("ask 2", "", Failed), ("ask 3", "", Cancelled), ("ask 4", "four", Completed)];
+    for (max_bytes, first) in [(27, 0), (14, 2), (9, 3)] {
+        let earlier = store.session_contents(&run, max_bytes).await.unwrap().earlier_turns;
+        let turns =
+            earlier.turns.iter().map(|turn| (turn.message.as_deref().unwrap(), turn.output.as_str(), turn.state));
+        assert_eq!((turns.collect::<Vec<_>>(), earlier.older_left_out), (all[first..].to_vec(), first > 0));
     }
     let files = store.session_contents(&run, 0).await.unwrap().files;
     let attached: Vec<_> = files.attachments.iter().map(|file| (file.name.as_str(), file.path.as_str())).collect();

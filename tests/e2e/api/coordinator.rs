@@ -29,7 +29,10 @@ async fn it_collects_creates_and_hands_off_and_its_plumbing_stays_its_own() {
     assert_eq!(model.request(0).tool_names(), ["collect_resources", "create_agents"]);
 
     let writer = model.request(2);
-    assert_eq!((writer.roles(), writer.user_text()), (vec!["system", "user"], "Report on Q3".into()));
+    assert_eq!(
+        (writer.roles(), writer.user_text()),
+        (vec!["system", "user"], "Report on Q3\n\n<handoff:task>\nDo the job.\n</handoff:task>".into())
+    );
     assert!(writer.system().contains("report-writer") && !writer.mentions("collection_id"));
 
     // The next message goes to the coordinator, which sees only the conversation.
@@ -99,7 +102,7 @@ async fn a_sibling_of_the_target_can_be_reused_later() {
         model.request(2).tool("reuse_agent")["parameters"]["properties"]["agent_name"]["enum"],
         json!(["checker", "writer"])
     );
-    assert!(model.request(3).system().ends_with("Your task:\nCheck the sums."));
+    assert!(model.request(3).user_text().ends_with("<handoff:task>\nCheck the sums.\n</handoff:task>"));
 }
 
 #[tokio::test]

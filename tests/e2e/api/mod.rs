@@ -1,6 +1,7 @@
 //! Collecting, creating and handing off: typed, as tools, and hosted.
 
 mod bad_requests;
+mod catalog_view;
 mod collections;
 mod coordinator;
 mod guided;

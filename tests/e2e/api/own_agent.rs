@@ -8,7 +8,7 @@ async fn a_callers_own_main_agent_gets_what_the_coordinator_has() {
     let listed = client.list_tools(ListToolsRequest { session_id: "s".into() }).await.unwrap().into_inner();
     assert_eq!(session(client, "s").await.unwrap_err().code(), Code::NotFound);
     server.run(ask("hello")).await;
-    assert_eq!(model.request(0).system(), listed.instruction);
+    assert!(model.request(0).system().starts_with(&listed.instruction));
     assert_eq!(model.request(0).tool_names(), listed.tools.iter().map(|tool| &tool.name).collect::<Vec<_>>());
     assert!(listed.tools[1].parameters_json.len() < 5000);
 

@@ -25,6 +25,7 @@ pub mod pdf;
 pub mod port;
 pub mod postgres;
 pub mod probe;
+pub mod prompt_sizes;
 pub mod proxy;
 pub mod python;
 pub mod server;

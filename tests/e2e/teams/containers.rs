@@ -131,7 +131,7 @@ async fn continue_passes_a_failure_on_unless_all_fail() {
     let events = run(&model, team_of(containers, ["bad", "good", "merge"])).await;
     assert_eq!(events.output(), "<merge>");
     let merge = &model.requests_of("merge")[0];
-    assert!(merge.mentions("[bad failed]") && merge.mentions("broken") && merge.mentions("<good>"));
+    assert!(merge.mentions(r#"<handoff:failure step="bad">"#) && merge.mentions("broken") && merge.mentions("<good>"));
 
     let events = run(&model, team_of([tolerant(["bad", "bad2"])], ["bad", "bad2"])).await;
     assert_eq!(events.error().code(), ErrorCode::ModelFailed);
@@ -164,7 +164,8 @@ async fn exit_loop_ends_only_the_nearest_loop() {
     })
     .await;
     let outer = looped("outer", ["inner", "after"], 2).with_loop(|node| node.output_node = Some("after".into()));
-    let events = run(&model, team_of([outer, looped("inner", ["quit", "never"], 3)], ["quit", "never", "after"])).await;
+    let inner = looped("inner", ["quit", "never"], 3).with_loop(|node| node.output_node = Some("never".into()));
+    let events = run(&model, team_of([outer, inner], ["quit", "never", "after"])).await;
     assert_eq!(events.started_nodes(), ["outer", "inner", "quit", "after", "inner", "quit", "after"]);
     assert_eq!(events.node("never").state(), NodeState::Skipped);
     assert_eq!(events.output(), "<after>");

@@ -1,6 +1,9 @@
 //! How teams run.
 
+mod compaction;
 mod containers;
+mod loops;
+mod memory;
 mod outcomes;
 mod prompts;
 mod random;
@@ -23,6 +26,11 @@ fn sign(request: &Request) -> Reply {
     Reply::text(format!("<{}>", request.instruction()))
 }
 
+/// A turn of the one agent of the session `s`.
+fn in_session(message: &str) -> StartRun {
+    StartRun { session_id: "s".into(), task: Some(String::new()), ..start(agent("Answer."), message) }
+}
+
 async fn run(model: &Model, team: AgentBlueprint) -> Events {
     Server::with_model(model).await.run(start(team, "go")).await
 }
@@ -30,7 +38,8 @@ async fn run(model: &Model, team: AgentBlueprint) -> Events {
 /// The signatures that a node was shown, in order.
 fn shown(request: &Request) -> Vec<String> {
     let text = request.user_text();
-    text.split('<').skip(1).map(|rest| rest.split('>').next().unwrap().to_owned()).collect()
+    let bracketed = text.split('<').skip(1).map(|rest| rest.split('>').next().unwrap().to_owned());
+    bracketed.filter(|inside| !inside.contains("handoff:")).collect()
 }
 
 fn shown_to(model: &Model, node: &str) -> Vec<Vec<String>> {

@@ -55,12 +55,34 @@ async fn a_route_is_chosen_by_tool_or_by_name() {
 }
 
 #[tokio::test]
-async fn a_route_without_text_lets_the_node_go_on_and_a_wrong_one_is_corrected() {
-    let replies = vec![choose("", "maybe"), choose("", "yes"), Reply::text("<because>")];
-    let (model, events) = sort("no", replies).await;
+async fn a_route_without_text_costs_no_second_call_and_a_wrong_one_is_corrected() {
+    let (model, events) = sort("no", vec![choose("", "maybe"), choose("", "yes")]).await;
     assert_eq!(model.request(1).tool_results(), [json!({"error": r#"route must be one of ["yes","1","no"]"#})]);
-    assert_eq!(events.output(), "<accept>");
+    assert_eq!((events.output(), model.count()), ("<accept>", 3));
+    assert!(model.request(2).mentions(r#"<handoff:output step="sort" route="yes">"#));
+
+    let (model, _) =
+        sort("no", vec![Reply::call("choose_route", json!({"route": "yes", "output": "<because>"}))]).await;
     assert_eq!(shown_to(&model, "accept"), [["because"]]);
+}
+
+#[tokio::test]
+async fn every_route_that_is_chosen_is_taken() {
+    let (_, events) = sort("no", vec![choose("<both>", "no").and_call("choose_route", json!({"route": "yes"}))]).await;
+    assert_eq!(events.output(), "## accept\n\n<accept>\n\n## reject\n\n<reject>");
+}
+
+#[tokio::test]
+async fn a_router_is_told_where_each_route_leads() {
+    let edges = [edge("START", "sort"), routed("sort", "desk", ["a"]), routed("sort", "other", ["__DEFAULT__"])];
+    let desk = Node { description: "Refunds and invoices".into(), ..leaf("desk") };
+    let model = Model::start(sign).await;
+    run(&model, team([workflow("root", edges), leaf("sort"), desk, leaf("other")])).await;
+    let about = model.request(0).tool("choose_route")["description"].as_str().unwrap().to_owned();
+    assert!(
+        about.contains(r#"["a"] leads to desk (Refunds and invoices)"#) && about.contains("goes to other"),
+        "{about}"
+    );
 }
 
 #[tokio::test]
@@ -111,6 +133,8 @@ async fn a_cycle_repeats_with_its_feedback_until_it_is_left() {
     assert_eq!(run(&model, revision("again", 5)).await.output(), "<publish>");
     assert_eq!(shown_to(&model, "write"), [vec![], vec!["draft 0", "too long"]]);
     assert_eq!(shown_to(&model, "publish"), [["draft 2", "approved"]]);
+    assert_eq!(shown_to(&model, "review")[1], ["too long", "draft 2"]);
+    assert!(model.request(3).mentions("This is round 2 of at most 5.") && !model.request(4).mentions("This is round"));
 }
 
 #[tokio::test]

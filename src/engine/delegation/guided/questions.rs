@@ -218,7 +218,7 @@ impl Plan {
 /// The message, after what is needed to make sense of it: the last turn, and the names of the newest files.
 pub fn request_text(context: &RunContext) -> String {
     let mut parts = Vec::new();
-    let last_turn = &context.conversation[context.conversation.len().saturating_sub(2)..];
+    let last_turn = context.earlier_turns.last().map_or(&[][..], Vec::as_slice);
     let line = |message: &Message| match message {
         Message::User(text) => Some(format!("User: {}", one_line(&shorten(text, EARLIER_CHARS)))),
         Message::Assistant(text) => Some(format!("Answer: {}", one_line(&shorten(text, EARLIER_CHARS)))),

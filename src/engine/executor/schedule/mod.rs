@@ -14,6 +14,8 @@ pub struct Schedule<'a> {
     outgoing: Vec<Vec<(usize, &'a Condition)>>,
     /// For each vertex, which vertices can reach it.
     reached_by: Vec<Vec<bool>>,
+    /// For each member.
+    in_cycle: Vec<bool>,
     due: Vec<bool>,
     running: Vec<bool>,
     starts: Vec<u32>,
@@ -36,11 +38,12 @@ impl<'a> Schedule<'a> {
             due[member] = true;
             walk.visit(member);
         }
-        let reached_by = walk.reachability();
+        let (reached_by, in_cycle) = walk.reachability();
         Self {
             members,
             outgoing: walk.outgoing,
             reached_by,
+            in_cycle,
             due,
             running: vec![false; 2 * members],
             starts: vec![0; members],
@@ -72,9 +75,9 @@ impl<'a> Schedule<'a> {
     }
 
     /// Takes a member's edges, and gives the members that they lead to.
-    pub fn finish(&mut self, member: usize, route: Option<&str>) -> Vec<usize> {
+    pub fn finish(&mut self, member: usize, routes: &[String]) -> Vec<usize> {
         self.running[member] = false;
-        let is_chosen = |when: &Condition| matches!(when, Condition::Routes(names) if names.iter().any(|name| Some(name.as_str()) == route));
+        let is_chosen = |when: &Condition| matches!(when, Condition::Routes(names) if names.iter().any(|name| routes.contains(name)));
         let edges = &self.outgoing[member];
         let any_chosen = edges.iter().any(|(_, when)| is_chosen(when));
         let mut targets = Vec::new();
@@ -85,6 +88,10 @@ impl<'a> Schedule<'a> {
             }
         }
         targets
+    }
+
+    pub fn is_in_cycle(&self, member: usize) -> bool {
+        self.in_cycle[member]
     }
 
     pub fn is_end(&self, member: usize) -> bool {
@@ -139,7 +146,8 @@ impl Walk<'_> {
         }
     }
 
-    fn reachability(&self) -> Vec<Vec<bool>> {
+    /// For each vertex, which vertices can reach it; and for each member, whether it is in a cycle.
+    fn reachability(&self) -> (Vec<Vec<bool>>, Vec<bool>) {
         let members = self.outgoing.len();
         let mut incoming = vec![Vec::new(); 2 * members];
         for (member, edges) in self.outgoing.iter().enumerate() {
@@ -154,7 +162,9 @@ impl Walk<'_> {
         let cycles: Vec<_> =
             (0..members).map(|head| sources(&incoming, members + head, |vertex| is_below(vertex, head))).collect();
         let is_gate_around = |gate: usize, vertex: usize| gate >= members && cycles[gate - members][vertex];
-        (0..2 * members).map(|vertex| sources(&incoming, vertex, |other| !is_gate_around(other, vertex))).collect()
+        let reached_by =
+            (0..2 * members).map(|vertex| sources(&incoming, vertex, |other| !is_gate_around(other, vertex)));
+        (reached_by.collect(), (0..members).map(|member| cycles.iter().any(|cycle| cycle[member])).collect())
     }
 }
 

@@ -1,0 +1,74 @@
+//! A short record of a run's tool calls, for later turns to remember.
+
+use std::collections::HashMap;
+
+use crate::{
+    base::{CallRecord, CallResult, one_line, shorten},
+    engine::format::{Call, CallOutcome, Fact},
+};
+
+const MAX_CALLS: usize = 24;
+const MAX_TEXT_CHARS: usize = 200;
+
+#[derive(Default)]
+pub struct CallLog {
+    /// Oldest first, by call id.
+    calls: Vec<(String, CallRecord)>,
+    left_out: u32,
+}
+
+impl CallLog {
+    pub(super) fn apply(&mut self, fact: &Fact) {
+        match fact {
+            Fact::ApprovalRequest(call) => self.begin(call, CallResult::AwaitedApproval),
+            Fact::ToolCall { call, .. } => self.begin(call, CallResult::Unknown),
+            Fact::ToolResult { call_id, outcome } => self.end(call_id, outcome),
+            _ => {}
+        }
+    }
+
+    pub fn records(&self, skipped: &[&str]) -> (Vec<CallRecord>, u32) {
+        let records = self.calls.iter().map(|(_, record)| record);
+        (records.filter(|record| !skipped.contains(&record.tool.as_str())).cloned().collect(), self.left_out)
+    }
+
+    fn begin(&mut self, call: &Call, result: CallResult) {
+        self.calls.retain(|(id, _)| *id != call.id);
+        let record = CallRecord { tool: brief(&call.name), arguments_json: brief(&call.arguments_json), result };
+        self.calls.push((call.id.clone(), record));
+        if self.calls.len() > MAX_CALLS {
+            self.drop_commonest();
+        }
+    }
+
+    fn end(&mut self, call_id: &str, outcome: &CallOutcome) {
+        let Some(position) = self.calls.iter().position(|(id, _)| id == call_id) else { return };
+        if outcome.control.is_some() {
+            // It only directed the run.
+            self.calls.remove(position);
+        } else if !outcome.is_cancelled() {
+            let text = brief(&outcome.result_json);
+            self.calls[position].1.result =
+                if outcome.is_error { CallResult::Failed(text) } else { CallResult::Returned(text) };
+        }
+    }
+
+    /// Drops the oldest call of the tool that has most, so that a hundred searches cannot push out one refund.
+    fn drop_commonest(&mut self) {
+        let mut counts = HashMap::new();
+        for (_, record) in &self.calls {
+            *counts.entry(record.tool.as_str()).or_insert(0) += 1;
+        }
+        let most = counts.values().copied().max();
+        if let Some(position) =
+            self.calls.iter().position(|(_, record)| counts.get(record.tool.as_str()).copied() == most)
+        {
+            self.calls.remove(position);
+            self.left_out = self.left_out.saturating_add(1);
+        }
+    }
+}
+
+fn brief(text: &str) -> String {
+    one_line(&shorten(text, MAX_TEXT_CHARS))
+}
