@@ -3,7 +3,7 @@
 use futures::{FutureExt, future::join_all};
 
 use super::*;
-use crate::base::{FailureCode, Tokens, Usage, Utterance};
+use crate::base::{FailureCode, Tokens, Usage};
 
 suite!([memory, sqlite, postgres]:
     a_session_has_one_run_at_a_time,
@@ -93,7 +93,7 @@ async fn runs_are_paged_by_count_and_size(database: TestStore) {
     }
     let mut usage = Usage::default();
     usage.add("m", &Tokens { calls: 1, input: u64::MAX, ..Tokens::default() });
-    let outcome = Outcome { output: String::new(), failure: Some(FailureCode::NoRoute.because("lost")), usage };
+    let outcome = Outcome { failure: Some(FailureCode::NoRoute.because("lost")), usage, ..Outcome::default() };
     let failed = store.start(new_run(session, "6")).await;
     store.commit(fence(&failed), None, AfterCommit::Stop(RunState::Failed, outcome.clone())).await.unwrap();
     store.start(new_run(session, "7")).await;

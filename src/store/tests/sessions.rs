@@ -3,7 +3,6 @@
 use futures::future::join_all;
 
 use super::*;
-use crate::base::Utterance;
 
 suite!([memory, sqlite, postgres]:
     sessions_belong_to_tenants_and_keys_are_not_reused,
@@ -125,8 +124,8 @@ async fn any_text_comes_back_as_it_was(database: TestStore) {
     let found = store.find_run(session, Some(TEXT)).await.unwrap().unwrap();
     assert_eq!([found.tenant.as_str(), &found.session_id, &found.run_id], [TEXT; 3]);
     let next = store.start(new_run(session, "a")).await;
-    let conversation = store.session_contents(&next, 1000).await.unwrap().conversation;
-    assert_eq!(conversation, [Utterance::User(TEXT.into()), Utterance::Assistant(TEXT.into())]);
+    let turn = &store.session_contents(&next, 1000).await.unwrap().earlier_turns.turns[0];
+    assert_eq!((turn.message.as_deref(), turn.output.as_str()), (Some(TEXT), TEXT));
 }
 
 async fn caps_refuse_whole_calls(database: TestStore) {

@@ -45,7 +45,7 @@ fn simulate(flow: &Flow, route: impl Fn(usize, u32) -> &'static str, order: &mut
             return Some(trace);
         }
         let (member, iteration) = running.swap_remove(order.usize(..running.len()));
-        for next in schedule.finish(member, Some(route(member, iteration))) {
+        for next in schedule.finish(member, &[route(member, iteration).to_owned()]) {
             inputs[next].insert((member, iteration));
         }
     }
@@ -91,9 +91,9 @@ fn a_join_does_not_wait_for_unrelated_work() {
     let mut schedule = Schedule::new(&flow);
     assert_eq!(schedule.ready(), [0, 1, 3]);
     [0, 1, 3].into_iter().for_each(|member| schedule.start(member));
-    schedule.finish(0, None);
+    schedule.finish(0, &[]);
     assert_eq!(schedule.ready(), [0; 0]);
-    schedule.finish(1, None);
+    schedule.finish(1, &[]);
     assert_eq!(schedule.ready(), [2]);
 }
 
