@@ -23,6 +23,7 @@ const RULES: &[(&str, &[&str])] = &[
         &[
             "engine::agent",
             "engine::context",
+            "engine::schemas",
             "engine::journal",
             "engine::format",
             "resources",
@@ -33,9 +34,22 @@ const RULES: &[(&str, &[&str])] = &[
     ),
     (
         "engine::agent",
-        &["engine::context", "engine::journal", "engine::format", "resources", "blueprint", "model", "store"],
+        &[
+            "engine::context",
+            "engine::schemas",
+            "engine::journal",
+            "engine::format",
+            "resources",
+            "blueprint",
+            "model",
+            "store",
+        ],
     ),
-    ("engine::context", &["engine::journal", "engine::format", "resources", "model", "sandbox", "store"]),
+    (
+        "engine::context",
+        &["engine::schemas", "engine::journal", "engine::format", "resources", "model", "sandbox", "store"],
+    ),
+    ("engine::schemas", &[]),
     ("engine::journal", &["engine::format", "model", "store"]),
     ("engine::format", &["resources", "blueprint", "model", "store"]),
     ("resources", &["blueprint", "model", "sandbox", "store"]),

@@ -41,7 +41,10 @@ impl Excerpt {
     }
 
     fn read(row: &mut Row) -> Self {
-        Self { whole_size: row.size(), text: row.text() + &row.text() }
+        let whole_size = row.size();
+        // The two ends may meet inside a character.
+        let bytes = [row.bytes(), row.bytes()].concat();
+        Self { whole_size, text: String::from_utf8_lossy(&bytes).into_owned() }
     }
 }
 

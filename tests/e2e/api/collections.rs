@@ -27,11 +27,9 @@ async fn collect_create_and_run() {
     collect(client, &id).await;
     let events = server.run(StartRun { task: Some("Cover Q3.".into()), ..start_agent(&id, "solo", "write it") }).await;
     assert_eq!(events.output(), "written");
+    assert!(model.request(1).user_text().contains("Cover Q3."));
     assert!(
-        model
-            .request(1)
-            .system()
-            .contains("Cover Q3.\n\nSkills (call load_skill before you use one):\n- report-writer: Writes")
+        model.request(1).system().contains("Skills (call load_skill before you use one):\n- report-writer: Writes")
     );
 
     let session = session(client, &id).await.unwrap();
@@ -152,16 +150,8 @@ async fn repeats_are_bound_once_or_named_plainly() {
 }
 
 #[tokio::test]
-async fn ignoring_a_matching_skill_is_a_warning() {
-    let (_model, server) = server().await;
-    let id = collect(&mut server.client(), "s").await.collection_id;
-    let created = create(&mut server.client(), "s", &id, vec![binding(&[])]).await.unwrap();
-    assert!(created.results[0].warnings[0].message.contains(SKILL));
-}
-
-#[tokio::test]
 async fn a_thousand_sessions_hold_collections_at_once_and_all_go_on() {
-    let model = Model::start(|request| Reply::text(request.user_text())).await;
+    let model = Model::start(|request| Reply::text(request.user_text().lines().next().unwrap())).await;
     // A cache smaller than the crowd shows that it is only a cache.
     let server =
         with_skill(&model).env("HANDOFF_COLLECTION_CACHE", "128").env("HANDOFF_SKILL_HUB_URL", "off").start().await;

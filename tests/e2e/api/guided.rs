@@ -179,7 +179,10 @@ async fn small_talk_is_answered_at_once_and_a_follow_up_is_shown_the_last_turn()
 
     let events = server.run(turn("Hi")).await;
     assert_eq!((events.output(), events.text()), ("Hello there.", "Hello there.".into()));
-    assert_eq!((events.started_nodes(), model.request(1).tool_names()), (vec!["coordinator"], vec!["shell"]));
+    assert_eq!(
+        (events.started_nodes(), model.request(1).tool_names()),
+        (vec!["coordinator"], vec!["shell", "read_file"])
+    );
 
     let output_schema_json = Some(json!({"type": "object", "required": ["total"]}).to_string());
     assert_eq!(server.run(StartRun { output_schema_json, ..turn("Sum it up") }).await.output(), r#"{"total": 3}"#);

@@ -72,7 +72,7 @@ async fn no_user_tool_or_node_can_forge_a_tag() {
     }
     for request in model.requests() {
         let messages = request.body["messages"].to_string();
-        let real = if request.instruction() == "decide" { 2 } else { 0 };
+        let real = ["lookup", "fraudcheck", "decide"].iter().position(|step| *step == request.instruction()).unwrap();
         assert_eq!(
             (messages.matches("<handoff:output").count(), messages.matches("</handoff:output").count()),
             (real, real)

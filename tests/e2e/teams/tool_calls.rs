@@ -46,7 +46,7 @@ async fn mistakes_go_back_to_the_model() {
     let events = Server::with_model(&model).await.run(with_tools(agent("a"))).await;
     assert_eq!(events.state(), RunState::Completed);
     let results = model.request(1).tool_results();
-    assert_eq!(results[0], json!({"error": r#"there is no tool "look_up"; the tools are lookup, refund"#}));
+    assert_eq!(results[0], json!({"error": r#"there is no tool "look_up"; the tools are lookup, refund, read_file"#}));
     assert!(results[1]["error"].as_str().unwrap().contains("JSON"));
     assert!(results[2]["error"].as_str().unwrap().contains("no tool"));
     assert!(events.tool_calls().iter().all(|call| !call.client));
