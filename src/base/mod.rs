@@ -23,4 +23,4 @@ pub use settings::Variables;
 pub use testing::mutations;
 pub use text::{cut_middle, cut_middle_of, decode_text, one_line, shorten};
 pub use usage::{Tokens, Usage};
-pub use values::{Artifact, CallRecord, CallResult, RunState, ToolSpec, Utterance};
+pub use values::{Artifact, CallRecord, CallResult, RunState, ToolSpec, TurnRecord, Utterance};

@@ -106,6 +106,28 @@ pub enum Utterance {
     Assistant(String),
 }
 
+/// What later turns remember of a run, besides its message and its ending.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TurnRecord {
+    /// The paths of the first few.
+    pub attachments: Vec<String>,
+    /// Oldest first.
+    pub calls: Vec<CallRecord>,
+    pub calls_left_out: u32,
+}
+
+impl TurnRecord {
+    pub fn is_empty(&self) -> bool {
+        self.attachments.is_empty() && self.calls.is_empty()
+    }
+
+    /// About what it adds to a prompt.
+    pub fn size(&self) -> usize {
+        if self.is_empty() { 0 } else { serde_json::to_vec(self).map_or(0, |json| json.len()) }
+    }
+}
+
 /// A tool call as later turns remember it. Its texts are cut short.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CallRecord {

@@ -1,5 +1,5 @@
 //! Runs teams. Each folder imports only from those after it in this order: `supervisor`, `delegation`, `executor`,
-//! `agent`, `context`, `journal`, `format`.
+//! `agent`, `context`, `schemas`, `journal`, `format`.
 
 pub mod agent;
 pub mod context;

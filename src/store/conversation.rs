@@ -7,7 +7,7 @@ use super::{
     sql::{Dialect, Row, Sql, args},
     turn_budget::TurnBudget,
 };
-use crate::base::{CallRecord, Failure, RunState, cut_middle_of};
+use crate::base::{Failure, RunState, TurnRecord, cut_middle_of};
 
 const TURNS_PER_QUERY: usize = 256;
 
@@ -25,8 +25,7 @@ pub struct PastTurn {
     pub output: String,
     pub state: RunState,
     pub failure: Option<Failure>,
-    pub calls: Vec<CallRecord>,
-    pub calls_left_out: u32,
+    pub record: TurnRecord,
 }
 
 /// A text of which perhaps only the two ends were read.
@@ -74,14 +73,7 @@ impl EarlierTurns {
             let (message, output) =
                 fit(Excerpt::whole(message.unwrap_or_default()), Excerpt::whole(output), allowance.bytes);
             let message = has_message.then_some(message);
-            PastTurn {
-                message,
-                output,
-                state: RunState::Completed,
-                failure: None,
-                calls: Vec::new(),
-                calls_left_out: 0,
-            }
+            PastTurn { message, output, state: RunState::Completed, failure: None, record: TurnRecord::default() }
         });
         Self { turns: turns.collect(), older_left_out }
     }
@@ -129,13 +121,12 @@ pub async fn before(sql: &Sql, session: SessionKey, run: RunKey, max_bytes: usiz
     let rows = sql.all(select, args![session, RunKey(oldest.key), run, end_bytes]).await?;
     let turns = rows.into_iter().zip(allowances).map(|(mut row, allowance)| {
         let state = state_of_code(row.size());
-        let details = Details::decode(&row.bytes());
-        let room = allowance.bytes.saturating_sub(details.call_bytes()).max(allowance.bytes / 2);
+        let Details { failure, record, .. } = Details::decode(&row.bytes());
         let (message, output) = (Excerpt::read(&mut row), Excerpt::read(&mut row));
-        let is_whole = allowance.bytes >= message.whole_size + output.whole_size + details.call_bytes();
-        let (message, output) = fit(message, output, if is_whole { allowance.bytes } else { room });
-        let Details { failure, calls, calls_left_out, .. } = details;
-        PastTurn { message: Some(message), output, state, failure, calls, calls_left_out }
+        // The record is never cut, but it cannot take all of the turn's room either.
+        let room = allowance.bytes.saturating_sub(record.size()).max(allowance.bytes / 2);
+        let (message, output) = fit(message, output, room);
+        PastTurn { message: Some(message), output, state, failure, record }
     });
     Ok(EarlierTurns { turns: turns.collect(), older_left_out })
 }

@@ -7,7 +7,7 @@ use super::{
     runs::{read_head, select_heads},
     sql::args,
 };
-use crate::base::{CallRecord, Failure, Usage};
+use crate::base::{Failure, TurnRecord, Usage};
 
 const PAGE_BYTES: usize = 2 << 20;
 
@@ -16,14 +16,8 @@ const PAGE_BYTES: usize = 2 << 20;
 pub struct Details {
     pub failure: Option<Failure>,
     pub usage: Usage,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub calls: Vec<CallRecord>,
-    #[serde(default, skip_serializing_if = "is_zero")]
-    pub calls_left_out: u32,
-}
-
-fn is_zero(count: &u32) -> bool {
-    *count == 0
+    #[serde(default, skip_serializing_if = "TurnRecord::is_empty")]
+    pub record: TurnRecord,
 }
 
 impl Details {
@@ -34,11 +28,6 @@ impl Details {
     /// A run that has never stopped has none.
     pub fn decode(json: &[u8]) -> Self {
         serde_json::from_slice(json).unwrap_or_default()
-    }
-
-    /// About what the calls add to a prompt.
-    pub fn call_bytes(&self) -> usize {
-        self.calls.iter().map(|call| serde_json::to_vec(call).map_or(0, |json| json.len())).sum()
     }
 }
 
@@ -75,14 +64,8 @@ impl Store {
                 let head = read_head(&mut row, process);
                 let (started, finished) = (row.time().unwrap_or(std::time::UNIX_EPOCH), row.time());
                 let (message, output) = (row.text(), row.text());
-                let Details { failure, usage, calls, calls_left_out } = Details::decode(&row.bytes());
-                RunSummary {
-                    head,
-                    message,
-                    outcome: Outcome { output, failure, usage, calls, calls_left_out },
-                    started,
-                    finished,
-                }
+                let Details { failure, usage, record } = Details::decode(&row.bytes());
+                RunSummary { head, message, outcome: Outcome { output, failure, usage, record }, started, finished }
             });
             Ok((runs.collect(), sizes.len() > keys.len()))
         })

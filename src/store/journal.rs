@@ -59,17 +59,12 @@ async fn stop(sql: &Sql, run: RunKey, state: RunState, outcome: Outcome) -> Resu
         (SELECT CAST(SUM(length(records)) AS BIGINT) FROM journal WHERE run = $1) FROM runs WHERE key = $1";
     let mut row = sql.first(sizes, args![run]).await?.ok_or(Error::SessionGone)?;
     let (counted, message_bytes, request_bytes, record_bytes) = (row.int(), row.size(), row.size(), row.size());
-    let details = Details {
-        failure: outcome.failure,
-        usage: outcome.usage,
-        calls: outcome.calls,
-        calls_left_out: outcome.calls_left_out,
-    };
-    let (call_bytes, details) = (details.call_bytes(), details.encode());
+    let record_size = outcome.record.size();
+    let details = Details { failure: outcome.failure, usage: outcome.usage, record: outcome.record }.encode();
     let outcome_bytes = outcome.output.len() + details.len();
     let journal_bytes = record_bytes + request_bytes;
     // A run is a turn of the conversation once it is final, even if it has no text.
-    let turn_bytes = if state.is_final() { (message_bytes + outcome.output.len() + call_bytes).max(1) } else { 0 };
+    let turn_bytes = if state.is_final() { (message_bytes + outcome.output.len() + record_size).max(1) } else { 0 };
     sql.execute(
         "UPDATE runs SET state = $2, holder = NULL, journal_bytes = $3, outcome_bytes = $4, turn_bytes = $5,
             output = $6, details = $7, finished = CASE WHEN $2 >= 2 THEN (SELECT now FROM clock) END

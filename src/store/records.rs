@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use bytes::Bytes;
 
 use super::{EarlierTurns, FilesAtStart};
-use crate::base::{CallRecord, Failure, RunState, Tenant, Usage};
+use crate::base::{Failure, RunState, Tenant, TurnRecord, Usage};
 
 /// Never reused, even after its session is deleted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -62,9 +62,7 @@ pub struct Outcome {
     pub output: String,
     pub failure: Option<Failure>,
     pub usage: Usage,
-    /// For later turns to remember.
-    pub calls: Vec<CallRecord>,
-    pub calls_left_out: u32,
+    pub record: TurnRecord,
 }
 
 #[derive(Clone)]

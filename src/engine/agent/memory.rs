@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::material::{Tag, defuse};
 use crate::{
-    base::{CallRecord, CallResult, RunState, Utterance, shorten},
+    base::{CallRecord, CallResult, RunState, TurnRecord, Utterance, shorten},
     model::Message,
     store::{EarlierTurns, PastTurn},
 };
@@ -45,10 +45,14 @@ pub fn user_message(text: &str) -> Arc<str> {
 
 fn messages(turn: PastTurn) -> Vec<Message> {
     let mut messages = Vec::from_iter(turn.message.as_deref().map(|text| Message::User(user_message(text))));
-    if !turn.calls.is_empty() {
-        let mut lines: Vec<_> = turn.calls.iter().map(describe).collect();
-        if turn.calls_left_out > 0 {
-            lines.push(format!("… and {} more calls", turn.calls_left_out));
+    let TurnRecord { attachments, calls, calls_left_out } = turn.record;
+    if !attachments.is_empty() {
+        messages.push(Message::User(Tag::new("files_attached_to_this_message").around(&attachments.join("\n")).into()));
+    }
+    if !calls.is_empty() {
+        let mut lines: Vec<_> = calls.iter().map(describe).collect();
+        if calls_left_out > 0 {
+            lines.push(format!("… and {calls_left_out} more calls"));
         }
         messages.push(Message::User(Tag::new("tools_run_for_this_message").around(&lines.join("\n")).into()));
     }

@@ -3,11 +3,11 @@
 //! Recording an entry never waits. The writer commits behind the run, and `settle` waits for it before anything outside
 //! may depend on a step. One mutex guards the state, and no guard leaves this module, so callers cannot deadlock on it.
 
-mod call_log;
 mod feed;
 mod open_work;
 mod outbox;
 mod replay;
+mod turn_log;
 mod writer;
 
 use std::{
@@ -19,7 +19,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use crate::{
-    base::{CallRecord, Tokens, Usage},
+    base::{Tokens, TurnRecord, Usage},
     engine::format::{Answer, CallOutcome, Ending, Entry, Execution, Fact, Question, Warning},
     store::{AfterCommit, RunHead},
 };
@@ -149,9 +149,9 @@ impl Journal {
         self.state.lock().open_work.began
     }
 
-    /// The calls of tools other than `skipped`, for later turns to remember, and how many more there were.
-    pub fn call_records(&self, skipped: &[&str]) -> (Vec<CallRecord>, u32) {
-        self.state.lock().open_work.call_log.records(skipped)
+    /// What later turns are to remember.
+    pub fn turn_record(&self, skipped_tools: &[&str]) -> TurnRecord {
+        self.state.lock().open_work.turn_log.record(skipped_tools)
     }
 
     pub fn warnings(&self) -> Vec<Warning> {

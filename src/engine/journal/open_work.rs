@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use super::call_log::CallLog;
+use super::turn_log::TurnLog;
 use crate::{
     base::{Tokens, Usage},
     engine::format::{Answer, Entry, Execution, Fact, Item, Question, Warning},
@@ -18,7 +18,7 @@ const MAX_WARNINGS_KEPT: usize = 20;
 pub struct OpenWork {
     pub last_sequence: u64,
     pub(super) began: u64,
-    pub(super) call_log: CallLog,
+    pub(super) turn_log: TurnLog,
     pub(super) open: BTreeMap<String, OpenExecution>,
     pub(super) total: Tokens,
     usage: BTreeMap<String, Usage>,
@@ -61,7 +61,7 @@ impl OpenWork {
 
     pub fn apply(&mut self, entry: &Arc<Entry>) {
         self.last_sequence = self.last_sequence.max(entry.sequence);
-        self.call_log.apply(&entry.fact);
+        self.turn_log.apply(entry);
         if let Fact::RunStarted { .. } = entry.fact {
             self.began = entry.time;
         }

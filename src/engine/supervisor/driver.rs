@@ -143,9 +143,8 @@ fn finish(live: &LiveRun, result: Result<Arc<str>, Failure>) -> Parting {
     };
     let (output, failure) = result.map_or_else(|failure| (Arc::default(), Some(failure)), |output| (output, None));
     let usage = journal.usage(None);
-    let (calls, calls_left_out) = journal.call_records(&[&guidance::TOOL_NAMES[..], &RESERVED_TOOLS].concat());
-    let outcome =
-        Outcome { output: output.to_string(), failure: failure.clone(), usage: usage.clone(), calls, calls_left_out };
+    let record = journal.turn_record(&[&guidance::TOOL_NAMES[..], &RESERVED_TOOLS].concat());
+    let outcome = Outcome { output: output.to_string(), failure: failure.clone(), usage: usage.clone(), record };
     let warnings = journal.warnings();
     journal.record(None, Fact::RunFinished(Box::new(Conclusion { state, output, usage, failure, warnings })));
     journal.close(AfterCommit::Stop(state, outcome));

@@ -44,6 +44,7 @@ async fn a_refund_is_remembered_among_many_searches_though_its_run_ran_out_of_bu
         session_id: "s".into(),
         client_tools: vec![client_tool("refund", json!({})), client_tool("search", json!({}))],
         budget: Some(Budget { max_model_calls: Some(2), ..Default::default() }),
+        attachments: vec![Attachment { name: "receipt.txt".into(), data: "paid".into(), ..Default::default() }],
         ..start(team, "Refund order 42")
     };
     let mut run = server.open(first).await;
@@ -59,7 +60,10 @@ async fn a_refund_is_remembered_among_many_searches_though_its_run_ran_out_of_bu
     server.run(in_session("try again")).await;
 
     let remembered = model.request(2).contents("user")[0].to_owned();
-    assert!(remembered.starts_with("Refund order 42\n"), "{remembered}");
+    assert!(
+        remembered.starts_with("Refund order 42\n\n<handoff:files_attached_to_this_message>\nreceipt.txt\n"),
+        "{remembered}"
+    );
     assert!(remembered.contains(r#"refund({"order":42}) ran, and returned {"receipt":"R-7"}"#), "{remembered}");
     assert!(remembered.contains("and 37 more calls") && remembered.len() < 8000, "{remembered}");
 }

@@ -1,25 +1,30 @@
-//! A short record of a run's tool calls, for later turns to remember.
+//! A short record of a run's attachments and tool calls, for later turns to remember.
 
 use std::collections::HashMap;
 
 use crate::{
-    base::{CallRecord, CallResult, one_line, shorten},
-    engine::format::{Call, CallOutcome, Fact},
+    base::{CallRecord, CallResult, TurnRecord, one_line, shorten},
+    engine::format::{Call, CallOutcome, Entry, Fact},
 };
 
+const MAX_ATTACHMENTS: usize = 20;
 const MAX_CALLS: usize = 24;
 const MAX_TEXT_CHARS: usize = 200;
 
 #[derive(Default)]
-pub struct CallLog {
+pub struct TurnLog {
+    attachments: Vec<String>,
     /// Oldest first, by call id.
     calls: Vec<(String, CallRecord)>,
     left_out: u32,
 }
 
-impl CallLog {
-    pub(super) fn apply(&mut self, fact: &Fact) {
-        match fact {
+impl TurnLog {
+    pub(super) fn apply(&mut self, entry: &Entry) {
+        match &entry.fact {
+            Fact::Artifact(file) if entry.execution.is_none() && self.attachments.len() < MAX_ATTACHMENTS => {
+                self.attachments.push(brief(&file.path))
+            }
             Fact::ApprovalRequest(call) => self.begin(call, CallResult::AwaitedApproval),
             Fact::ToolCall { call, .. } => self.begin(call, CallResult::Unknown),
             Fact::ToolResult { call_id, outcome } => self.end(call_id, outcome),
@@ -27,9 +32,13 @@ impl CallLog {
         }
     }
 
-    pub fn records(&self, skipped: &[&str]) -> (Vec<CallRecord>, u32) {
-        let records = self.calls.iter().map(|(_, record)| record);
-        (records.filter(|record| !skipped.contains(&record.tool.as_str())).cloned().collect(), self.left_out)
+    pub fn record(&self, skipped_tools: &[&str]) -> TurnRecord {
+        let calls = self.calls.iter().map(|(_, call)| call).filter(|call| !skipped_tools.contains(&call.tool.as_str()));
+        TurnRecord {
+            attachments: self.attachments.clone(),
+            calls: calls.cloned().collect(),
+            calls_left_out: self.left_out,
+        }
     }
 
     fn begin(&mut self, call: &Call, result: CallResult) {
