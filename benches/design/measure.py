@@ -18,6 +18,7 @@ import tomllib
 from handoff import Client, v1
 
 FOLDER = Path(__file__).resolve().parent
+SHAPES = ["none", "single", "steps", "parts", "review"]
 SKILLS = [FOLDER / "skills", FOLDER.parents[1] / "examples/skills"]
 
 
@@ -173,18 +174,33 @@ def serving(handoff: str, designer: str | None) -> Iterator[str]:
             server.kill()
 
 
+def read_requests(path: Path) -> list[Request]:
+    try:
+        listed = tomllib.loads(path.read_text(encoding="utf-8-sig")).get("requests", [])
+        requests = [Request(number, **fields) for number, fields in enumerate(listed, 1)]
+    except (OSError, ValueError, TypeError) as error:
+        sys.exit(f"error: {path}: {error}")
+    if not requests:
+        sys.exit(f"error: {path} has no list named requests")
+    for request in requests:
+        if not isinstance(request.text, str) or not request.shapes or any(s not in SHAPES for s in request.shapes):
+            sys.exit(f"error: {path}: request {request.number} needs a text, and a list of shapes from {SHAPES}")
+    return requests
+
+
 def main() -> None:
-    listed = tomllib.loads((FOLDER / "requests.toml").read_text(encoding="utf-8"))["requests"]
-    requests = [Request(number, **fields) for number, fields in enumerate(listed, 1)]
     parser = argparse.ArgumentParser(prog="benches/run design", description=__doc__)
     parser.add_argument("numbers", nargs="*", type=int, metavar="NUMBER", help="only these requests")
     parser.add_argument(
         "--only", choices=["seen", "unseen"], help="only those that the questions were tuned on, or not"
     )
+    parser.add_argument("--requests", default=FOLDER / "requests.toml", metavar="FILE", help="default: %(default)s")
     parser.add_argument("--designer", choices=["tools", "guided"], help="default: HANDOFF_DESIGNER")
     parser.add_argument("--verbose", action="store_true", help="print each team's members")
     parser.add_argument("--handoff", required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--invoked-in", type=Path, required=True, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
+    requests = read_requests(arguments.invoked_in / arguments.requests)
     if any(not 1 <= number <= len(requests) for number in arguments.numbers):
         parser.error(f"the requests are numbered from 1 to {len(requests)}")
     if arguments.numbers:

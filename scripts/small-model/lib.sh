@@ -8,7 +8,7 @@ case ${HANDOFF_DEMO_MODEL:=small} in
 small)
   model_name=SmolLM3-3B model_download="6.2 GB, kept as 1.9 GB" model_quantization=Q4_0
   model_flags=(--chat-template-kwargs '{"thinks": true}')
-  llama_folder=llama-native llama_download="its source from PyPI, 79 MB, which takes a few minutes to compile"
+  llama_folder=llama-native llama_download="its source from PyPI, 79 MB, which one core compiles in about 10 minutes"
   ;;
 tiny)
   model_name=SmolLM2-135M-Instruct model_download="269 MB, kept as 145 MB" model_quantization=Q8_0

@@ -1,4 +1,4 @@
-"""Runs scripts/demo as a user would, once on the real small model and once on the testbed's scripted one."""
+"""Runs scripts/demo and the design benchmark as a user would, on a real tiny model and on a scripted one."""
 
 import os
 import re
@@ -7,42 +7,68 @@ from pathlib import Path
 
 import pytest
 
-DEMO = Path(__file__).resolve().parents[1] / "demo"
+ROOT = Path(__file__).resolve().parents[2]
 
 
-def demo(folder, *arguments):
-    kept = ("PATH", "HOME", "HANDOFF_TOOLS_DIR", "CARGO", "RUST")
+def run(folder, script, *arguments):
+    kept = ("PATH", "HOME", "HANDOFF_TOOLS_DIR", "HANDOFF_DEMO_", "CARGO", "RUST")
     closed = f"http://{os.environ['TESTBED_CLOSED_ADDRESS']}"
+    scratch = folder / "scratch"
+    scratch.mkdir()
     variables = {name: value for name, value in os.environ.items() if name.startswith(kept)} | {
+        "TMPDIR": str(scratch),
         "HANDOFF_STORE": "memory",
         "HANDOFF_SKILL_HUB_URL": closed,
         "HANDOFF_CLOUD_GATEWAY": closed,
         "HANDOFF_IAM_FILE": "no-iam-file",
     }
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen([DEMO, *arguments], cwd=folder, env=variables, start_new_session=True, **pipes) as process:
+    command = [ROOT / script, *arguments]
+    with subprocess.Popen(command, cwd=folder, env=variables, start_new_session=True, **pipes) as process:
         stdout, stderr = process.communicate()
-    assert process.returncode == 0, stdout + stderr
-    # Nothing is left in its process group.
+    print(stderr, stdout)
+    assert process.returncode == 0
+    # Nothing is left in its process group, and the local model's folder is removed only once the model has stopped.
     with pytest.raises(ProcessLookupError):
         os.killpg(process.pid, 0)
+    assert not list(scratch.glob("*/llama-server.log"))
     return stdout, stderr
 
 
-def test_with_no_endpoint_the_shipped_team_runs_on_the_small_model(tmp_path):
+def use_scripted_model(folder):
+    settings = f"export MODEL_AGENT_API_BASE={os.environ['MODEL_AGENT_API_BASE']}\r\nMODEL_AGENT_NAME=scripted\r\n"
+    (folder / ".env").write_text(settings)
+
+
+def test_with_no_endpoint_a_local_model_designs_a_team_that_answers(tmp_path):
     (tmp_path / ".env").write_text('# MODEL_AGENT_API_KEY=commented-out\nMODEL_AGENT_API_BASE=""\n')
-    stdout, stderr = demo(tmp_path)
-    print(stdout)
-    assert re.search(r"CollectResources: .*local:support-reply.*\nCreateAgents: support_desk\nRunHandoff: ", stdout)
-    assert re.search(
-        r"\[rules\]\n\(calls load_skill .*\w.*\[reply\]\n.*\w.*Completed: \d+ model calls", stdout, re.DOTALL
-    )
-    assert int(re.search(r"(\d+) out", stdout)[1]) > 10
-    assert "designing teams takes a stronger model" in stderr
+    stdout, stderr = run(tmp_path, "scripts/demo")
+    assert re.search(r"calls collect_resources.*calls create_agents.*handed to \w+_team", stderr, re.DOTALL)
+    assert "retrying" not in stderr
+    assert int(re.search(r"(\d+) model calls", stderr)[1]) >= 4
+    assert re.search(r"\w", stdout)
 
 
 def test_with_an_endpoint_the_coordinator_is_asked(tmp_path):
-    settings = f"export MODEL_AGENT_API_BASE={os.environ['MODEL_AGENT_API_BASE']}\r\nMODEL_AGENT_NAME=scripted\r\n"
-    (tmp_path / ".env").write_text(settings)
-    stdout, _ = demo(tmp_path, "Why is the sky blue?")
+    use_scripted_model(tmp_path)
+    stdout, _ = run(tmp_path, "scripts/demo", "Why is the sky blue?")
     assert stdout.strip() == "Air scatters blue light the most."
+
+
+def test_the_benchmark_scores_the_configured_model_and_runs_no_team(tmp_path):
+    # The scripted coordinator designs one member with the skill support-reply.
+    use_scripted_model(tmp_path)
+    (tmp_path / "own.toml").write_text("""requests = [
+        { text = "Why is the sky blue?", shapes = ["single"], skill = "support-reply" },
+        { text = "Tell a story.", shapes = ["steps"] },
+    ]""")
+    stdout, _ = run(tmp_path, "benches/run", "design", "--requests", "own.toml")
+    assert "✗ should be steps; bound local:support-reply" in stdout
+    for line in [
+        "sound 2 of 2",
+        "fitting shape 1 of 2",
+        "right skill 1 of 1",
+        "no needless skill 0 of 1",
+        "2.0 model calls",
+    ]:
+        assert line in " ".join(stdout.split())

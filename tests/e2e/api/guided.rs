@@ -309,3 +309,21 @@ async fn an_unknown_designer_is_refused_at_the_start() {
     let refusal = Server::setup().env("HANDOFF_DESIGNER", "guide").try_start().await.err().unwrap();
     assert!(refusal.contains("HANDOFF_DESIGNER") && refusal.contains("neither tools nor guided"), "{refusal}");
 }
+
+#[tokio::test]
+async fn a_run_of_the_first_executor_never_falls_back() {
+    let broken = || Reply::call("create_agents", "{]");
+    let model = Model::script([Reply::hang(), broken(), broken(), Reply::text("done")]).await;
+    let mut server = Server::with_model(&model).await;
+    let mut run = server.open(ask("Report")).await;
+    run.next().await;
+    model.wait_for(1).await;
+    server.kill();
+    let store = rusqlite::Connection::open(server.setup.path("store.db")).unwrap();
+    let first = "UPDATE runs SET request = CAST(json_set(CAST(request AS TEXT), '$.executor', 1) AS BLOB)";
+    assert_eq!(store.execute(first, []).unwrap(), 1);
+    drop(store);
+    server.restart().await;
+    assert_eq!(server.run(run.resume()).await.output(), "done");
+    assert!(model.request(3).tool_names().contains(&"create_agents"));
+}
