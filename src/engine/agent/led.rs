@@ -6,6 +6,7 @@ use serde_json::{Map, Value, json};
 use super::{
     LlmInput, OutputSchema,
     calls::Calls,
+    material::defuse,
     model_call::{ModelCall, TextUse},
     system,
     toolbox::Toolbox,
@@ -19,6 +20,7 @@ use crate::{
 /// The most skills that a node is given without asking. With more, most would be beside the point.
 pub const MAX_PRELOADED_SKILLS: usize = 3;
 pub const LOAD_SKILL: &str = "load_skill";
+const MAX_REPEATED_BYTES: usize = 2000;
 
 /// A question whose reply is a JSON value.
 pub struct Form {
@@ -118,6 +120,14 @@ pub fn skill_loading(context: &RunContext, input: &LlmInput<'_>, toolbox: &Toolb
     toolbox.find(LOAD_SKILL)?;
     let calls = skills.iter().map(|(name, _)| call(LOAD_SKILL, json!({"skill_name": name})));
     Some(Reply { calls: calls.collect(), ..Reply::default() })
+}
+
+/// In a guided run, a member's job again, to follow what the others wrote. A small model does what it read last, which
+/// would be the whole request, or to go on with the others' text.
+pub fn reminder(context: &RunContext, input: &LlmInput<'_>) -> Option<Message> {
+    let instruction = &input.prepared.instruction;
+    let is_worth_it = context.is_guided() && input.is_step && (1..=MAX_REPEATED_BYTES).contains(&instruction.len());
+    is_worth_it.then(|| Message::User(format!("Do just this part:\n{}", defuse(instruction)).into()))
 }
 
 fn call(name: &str, arguments: Value) -> Call {

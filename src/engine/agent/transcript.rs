@@ -8,7 +8,7 @@ use std::{collections::HashMap, sync::Arc};
 use serde_json::json;
 
 use super::{
-    LlmInput, files,
+    LlmInput, files, led,
     material::{Tag, defuse},
     place::Round,
 };
@@ -71,6 +71,7 @@ impl Transcript {
             transcript.push(Part::Note(position), [Message::User(note.clone())]);
         }
         transcript.push(Part::Request, input.round.map(|round| Message::User(about_round(round, input).into())));
+        transcript.push(Part::Request, led::reminder(context, input));
         transcript
     }
 

@@ -88,6 +88,9 @@ async fn each_shape_ends_with_one_member_who_answers() {
         let events = guided(&model).start().await.run(ask("Report")).await;
         assert!(events.started_nodes()[1..].starts_with(nodes), "{:?}", events.started_nodes());
         assert!(events.output().starts_with(output), "{shape}: {}", events.output());
+        let last = model.request(model.count() - 1);
+        let is_reminded = last.user_text().contains(&format!("Do just this part:\n{}", last.instruction()));
+        assert_eq!(is_reminded, shape != "single");
         for role in roles {
             assert!(model.requests()[3..].iter().any(|member| member.system().contains(&format!("Be the {role}."))));
         }

@@ -22,17 +22,17 @@ const PARTS: &str = "parts";
 const MERGER: &str = "merger";
 const REVISER: &str = "reviser";
 
+const TASK: &str = "Do your part of what the user's message asks.";
 const ANSWER: &str = "Answer the user's message.";
 const OWN_PART: &str = "Do only this, briefly. Others do the rest of the user's request.";
 const LAST_STEP: &str = "The steps before yours are done, and you are shown their results. The user sees only your \
                          reply, so give the finished result, with whatever they asked for from the earlier steps.";
 const MERGE: &str = "You are shown the parts of an answer to the user's message. Join them into one answer. Keep every \
                      part, and add nothing.";
-const WRITE: &str = "If you are shown a review of your draft, improve the draft as it says. Reply with the finished \
-                     work alone, and do not review it yourself.";
+const WRITE: &str = "Follow any remarks on an earlier draft. Reply with the text alone, ready to use, and then stop.";
 const CHECK: &str = "Check the draft against the user's request.";
-const REVIEW: &str = "Do not rewrite the draft. Say in a few lines what must change.";
-const END_REVIEW: &str = "If nothing must, call exit_loop.";
+const REVIEW: &str = "Do not rewrite the draft. Say in one or two sentences what must change.";
+const END_REVIEW: &str = "If it is good enough, call exit_loop instead.";
 const FOLLOW_SKILLS: &str = "Follow the instructions of your skills. Apply them to this case, and promise nothing \
                              that they do not say.";
 
@@ -135,8 +135,12 @@ impl Design {
         }
     }
 
+    /// The first line is the member's job, and the others say how it fits the team.
     fn node(&self, id: &str, lines: &[&str], duty: Duty) -> Value {
         let mut lines: Vec<_> = lines.iter().map(|line| line.trim().to_owned()).collect();
+        // The members' jobs are mostly written in English, whatever the message was. A small model needs the name.
+        let language = if self.language.is_empty() { "the language of the user's message" } else { &self.language };
+        lines.insert(1, format!("Write in {language}, unless you are asked for another language."));
         if self.resources.iter().any(|resource| resource.kind == ResourceKind::Skill) {
             lines.push(FOLLOW_SKILLS.to_owned());
         }
@@ -154,10 +158,7 @@ impl Design {
         let purpose = joined(&self.plan.members);
         let name = format!("{}_team", ids([&purpose])[0]);
         nodes[0]["description"] = json!(shorten(&purpose.instruction.replace('\n', "; "), 200));
-        let language = if self.language.is_empty() { "the language of the user's message" } else { &self.language };
-        let task =
-            format!("Help with the user's message. Write in {language}, unless you are asked for another language.");
-        let agent = json!({"name": name, "task": task, "root_node": nodes[0]["id"], "nodes": nodes});
+        let agent = json!({"name": name, "task": TASK, "root_node": nodes[0]["id"], "nodes": nodes});
         json!({"collection_id": collection_id, "agents": [agent], "handoff_to": name})
     }
 }
