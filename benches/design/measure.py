@@ -3,6 +3,7 @@
 import argparse
 import os
 import queue
+import signal
 import subprocess
 import sys
 import time
@@ -159,7 +160,7 @@ def summarise(title: str, results: list[tuple[Request, Design]]) -> None:
 @contextmanager
 def serving(handoff: str, designer: str | None) -> Iterator[str]:
     """Starts a server on the user's model settings, and gives its address."""
-    variables = os.environ | {"HANDOFF_SKILL_HUB_URL": "off", "RUST_LOG": "warn"}
+    variables = os.environ | {"HANDOFF_SKILL_HUB_URL": "off", "HANDOFF_LOG": "warn"}
     if designer:
         variables["HANDOFF_DESIGNER"] = designer
     command = [handoff, "serve", "--listen", "127.0.0.1:0", "--store", "memory"]
@@ -220,6 +221,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         main()
     except grpc.RpcError as error:

@@ -36,9 +36,9 @@ pub struct Topic {
 
 impl Topic {
     pub fn form(request: &str) -> Form {
-        let system = "Name the language that a request is written in, and give search keywords for its subject, in \
-                      English and in that language. Do not answer the request. Only greetings, thanks and goodbyes \
-                      get no keywords.";
+        let system = "Name the language that a request is written in, and give search keywords for the work that it asks \
+                      for, in English and in that language. Do not answer the request. A greeting, thanks or goodbye \
+                      alone asks for no work, so its list is empty.";
         let example = |request: &str, language: &str, keywords: &[&str]| {
             (tagged("request", request), json!({"language": language, "keywords": keywords}))
         };
@@ -46,8 +46,9 @@ impl Topic {
             example("Hi, my laptop will not start. Help!", "English", &["laptop", "repair", "support"]),
             example("Hello, how are you?", "English", &[]),
             example("我生病了，能休几天假？", "Chinese", &["sick leave", "rules", "病假"]),
-            example("Merci beaucoup !", "French", &[]),
+            example("晚安", "Chinese", &[]),
             example("Say 'good night' in Polish.", "English", &["translation", "Polish"]),
+            example("Great, thanks a lot.", "English", &[]),
         ];
         let schema = object([("language", text(20)), ("keywords", list(text(40), 0, MAX_KEYWORDS))]);
         form(system, examples, request, schema)
