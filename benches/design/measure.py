@@ -93,7 +93,7 @@ def design(client: Client, request: Request) -> Design:
         for event in client.stub.RunHandoff(iter(requests.get, None)):
             if event.HasField("run_started"):
                 session_id = event.run_started.session_id
-            elif event.HasField("node_retrying") or event.tool_result.is_error:
+            elif not found.shape and (event.HasField("node_retrying") or event.tool_result.is_error):
                 found.retries += 1
             elif event.HasField("approval_request"):
                 call = event.approval_request

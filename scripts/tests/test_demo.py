@@ -66,6 +66,7 @@ def test_the_benchmark_scores_the_configured_model_and_runs_no_team(tmp_path):
     assert "✗ should be steps; bound local:support-reply" in stdout
     for line in [
         "sound 2 of 2",
+        "with no retry 2 of 2",
         "fitting shape 1 of 2",
         "right skill 1 of 1",
         "no needless skill 0 of 1",
