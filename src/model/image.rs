@@ -44,6 +44,7 @@ impl Image {
 
     /// The media type of content in a format that providers take.
     pub fn media_type(content: &[u8]) -> Option<&'static str> {
+        imagesize::blob_size(content).ok()?;
         match imagesize::image_type(content).ok()? {
             ImageType::Png => Some("image/png"),
             ImageType::Jpeg => Some("image/jpeg"),
@@ -55,10 +56,9 @@ impl Image {
 
     /// The media type, or why providers would not take the content.
     pub fn check(content: &[u8]) -> Result<&'static str, String> {
-        let media_type = Self::media_type(content).ok_or("it is not a PNG, JPEG, GIF or WebP image")?;
+        let media_type = Self::media_type(content).ok_or("it is not a readable PNG, JPEG, GIF or WebP image")?;
         Self::check_size(content.len() as u64)?;
-        let size = imagesize::blob_size(content).map_err(|_| "the image is damaged")?;
-        if size.width.max(size.height) > MAX_SIDE {
+        if imagesize::blob_size(content).is_ok_and(|size| size.width.max(size.height) > MAX_SIDE) {
             return Err(format!("the image has more than {MAX_SIDE} pixels on a side"));
         }
         Ok(media_type)

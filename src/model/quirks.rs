@@ -18,10 +18,12 @@ pub enum Quirk {
     NoResponseFormat,
     /// Send a note in place of each image.
     NoImages,
+    /// Leave `read_file` out if it is the only tool. The server adds it unasked, so a node must work without it.
+    NoTools,
 }
 
 /// Each quirk, with the subjects of a complaint that calls for it, and words of which it must also have one.
-const COMPLAINTS: [(Quirk, &[&str], &[&str]); 7] = [
+const COMPLAINTS: [(Quirk, &[&str], &[&str]); 8] = [
     (Quirk::NoStreamOptions, &["stream_options", "include_usage"], &[]),
     (Quirk::CompletionTokens, &["max_completion_tokens"], &[]),
     (Quirk::AlwaysReasoning, &["reasoning_content"], &["missing", "passed back", "required"]),
@@ -29,6 +31,7 @@ const COMPLAINTS: [(Quirk, &[&str], &[&str]); 7] = [
     (Quirk::SignCalls, &["thought_signature", "thought signature"], &[]),
     (Quirk::NoSystemRole, &["system"], &["not supported", "unsupported", "not support"]),
     (Quirk::NoResponseFormat, &["response_format", "response format", "schema", "structured output", "grammar"], &[]),
+    (Quirk::NoTools, &["tool", "function call"], &["not supported", "unsupported", "not support", "enable"]),
 ];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -18,6 +18,9 @@ const AFTER_RESULTS: &str = "I have the results.";
 const CLOSING: &str = "Continue.";
 const REFUSED_IMAGE: &str = "(The image cannot be shown, because the model that you run on refuses it. Do not guess at \
                              what it shows. If your task needs it, say that you could not see it.)";
+const READ_FILE: &str = "read_file";
+const NO_TOOLS: &str =
+    "(The model that you run on cannot call read_file. If you need a file that is not shown, say so.)";
 const NO_RESULT: &str = r#"{"error":"the call gave no result"}"#;
 
 /// What Gemini takes in place of a signature on a call that it did not make.
@@ -184,8 +187,13 @@ pub fn write(
             Message::Exchange { reply, results } => transcript.exchange(reply, results)?,
         }
     }
+    let mut tools = request.tools;
+    if quirks.has(Quirk::NoTools) && matches!(tools, [only] if only.name == READ_FILE) {
+        tools = &[];
+        transcript.say(Role::User, NO_TOOLS);
+    }
     let mut rewriter = schema::Rewriter::default();
-    let tools = request.tools.iter().map(|tool| {
+    let tools = tools.iter().map(|tool| {
         let parameters = rewriter.portable(&tool.parameters);
         Tool { function: Declaration { name: &tool.name, description: &tool.description, parameters } }
     });

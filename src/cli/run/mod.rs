@@ -113,6 +113,7 @@ async fn converse(arguments: &Run, client: Client, start: StartRun, patience: Op
         (Some(path), None) => note(format!("warning: no team took over, so {} was not written", path.display())),
         (None, _) => {}
     }
+    let made = downloads::wanted(made);
     match &arguments.out {
         Some(folder) => problems.extend(downloads::save(client, &session_id, &made, folder).await),
         None if made.is_empty() => {}

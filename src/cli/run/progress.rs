@@ -111,7 +111,9 @@ fn step(event: &Event) -> Option<String> {
         Event::Compacted(_) => "shortened its prompt to fit the model".to_owned(),
         Event::ToolCall(call) => format!("calls {}", call.name),
         Event::ToolResult(result) if result.is_error => format!("a tool failed: {}", brief(&result.result_json)),
-        Event::Artifact(file) => format!("added {} ({})", file.name, bytesize::ByteSize(file.size)),
+        Event::Artifact(file) if !file.is_result => {
+            format!("added {} ({})", super::downloads::path_of(file), bytesize::ByteSize(file.size))
+        }
         Event::NodeFinished(finished) => match &finished.error {
             Some(error) if finished.state() == NodeState::Failed => format!("failed: {}", brief(&error.message)),
             _ => state_name(finished.state()).to_owned(),

@@ -5,8 +5,11 @@
 
 mod html;
 mod markdown;
+mod office;
 mod outline;
 mod pdf;
+mod sheets;
+mod slides;
 mod table;
 mod word;
 mod worker;
@@ -26,7 +29,8 @@ pub enum Format {
     Table,
     Html,
     Pdf,
-    Word,
+    /// Word, Excel or PowerPoint, or an OpenDocument spreadsheet.
+    Office,
     /// HTML as one section, with absolute links, and reduced to its article if it has one.
     WebPage {
         url: String,
@@ -49,6 +53,7 @@ pub struct Document {
 pub struct Section {
     /// The headings above the text, outermost first, joined by ` > `.
     pub heading: String,
+    /// Or the slide.
     pub page: Option<u32>,
     pub row: Option<u32>,
     pub text: String,
@@ -81,7 +86,8 @@ impl Format {
         if content.starts_with(b"%PDF-") {
             return Some(Self::Pdf);
         }
-        content.starts_with(b"PK\x03\x04").then_some(Self::Word)
+        // A zip archive, or the container of the old formats.
+        (content.starts_with(b"PK\x03\x04") || content.starts_with(b"\xD0\xCF\x11\xE0")).then_some(Self::Office)
     }
 }
 
@@ -131,7 +137,7 @@ fn parse(format: &Format, content: &[u8]) -> Result<Document, String> {
         Format::Text => vec![Section { text: text_of(content)?.trim().to_owned(), ..Section::default() }],
         Format::Markdown => markdown::sections(&text_of(content)?),
         Format::Table => table::sections(&text_of(content)?)?,
-        Format::Word => word::sections(content)?,
+        Format::Office => return office::read(content),
         Format::Html => return html::file(content),
         Format::Pdf => return pdf::read(content),
         Format::WebPage { url, content_type, markdown } => return html::page(content, url, content_type, *markdown),

@@ -9,7 +9,7 @@ use crate::base::shorten;
 
 /// How many rows decide the delimiter and the header.
 const SAMPLE_ROWS: usize = 50;
-const MAX_LABEL_CHARS: usize = 120;
+pub const MAX_LABEL_CHARS: usize = 120;
 
 pub fn sections(text: &str) -> Result<Vec<Section>, String> {
     let (delimiter, text, skipped_lines) = match text.split_once('\n') {
@@ -28,11 +28,8 @@ pub fn sections(text: &str) -> Result<Vec<Section>, String> {
         u32::try_from(position.line() + blank_lines as u64 + skipped_lines).ok()
     };
 
-    // Titles and notes above the header fill few cells, and only the first ones.
-    let (usual_width, _) = commonest(rows.iter().take(SAMPLE_ROWS).map(|row| filled(row)));
-    let reaches_the_end =
-        |row: &StringRecord| row.iter().skip(usual_width.saturating_sub(1)).any(|value| !value.is_empty());
-    let header_at = rows.iter().position(|row| filled(row) * 3 >= usual_width * 2 && reaches_the_end(row)).unwrap_or(0);
+    let width = |row: &StringRecord| row.len() - row.iter().rev().take_while(|value| value.is_empty()).count();
+    let header_at = header_at(&rows.iter().map(|row| (filled(row), width(row))).collect::<Vec<_>>());
     let (above, table) = rows.split_at(header_at);
     let Some((header, body)) = table.split_first() else { return Ok(Vec::new()) };
     let heading = above.first().map(|title| shorten(&joined(title), MAX_LABEL_CHARS)).unwrap_or_default();
@@ -42,6 +39,13 @@ pub fn sections(text: &str) -> Result<Vec<Section>, String> {
     let mut sections: Vec<Section> = unlabelled.iter().map(|row| section(row, joined(row))).collect();
     sections.extend(body.iter().map(|row| section(row, labelled(header, row))));
     Ok(sections)
+}
+
+/// Finds the header among rows, given for each how many cells it fills and how far they reach. Titles and notes above
+/// it fill few cells, and only the first ones.
+pub fn header_at(rows: &[(usize, usize)]) -> usize {
+    let (usual, _) = commonest(rows.iter().take(SAMPLE_ROWS).map(|(filled, _)| *filled));
+    rows.iter().position(|(filled, width)| filled * 3 >= usual * 2 && *width >= usual).unwrap_or(0)
 }
 
 fn reader(text: &str, delimiter: u8) -> Reader<&[u8]> {

@@ -1,39 +1,31 @@
 //! Reads a Word document's paragraphs, tables and notes, with tracked changes accepted.
 
-use std::{
-    collections::HashMap,
-    error::Error,
-    io::{Cursor, Read},
-};
+use std::{collections::HashMap, error::Error};
 
 use quick_xml::{
     Reader,
     escape::unescape,
     events::{BytesStart, Event},
 };
-use zip::{ZipArchive, result::ZipError};
 
-use super::{Section, outline::Outline};
-use crate::base::decode_text;
+use super::{
+    Section,
+    office::{Archive, attribute, part},
+    outline::Outline,
+};
 
-const MAX_PART_BYTES: u64 = 256 << 20;
+/// The second is Word for the web's name.
+pub const BODIES: [&str; 2] = ["word/document.xml", "word/document2.xml"];
 /// The outline level that marks body text.
 const BODY_LEVEL: usize = 9;
+/// The widest table that Word makes.
+const MAX_COLUMNS: usize = 63;
 
-type Archive<'a> = ZipArchive<Cursor<&'a [u8]>>;
-
-pub fn sections(content: &[u8]) -> Result<Vec<Section>, String> {
-    let mut archive = ZipArchive::new(Cursor::new(content))
-        .map_err(|_| "it is not a .docx file: it is damaged, has a password or is in Word's old format")?;
-    read(&mut archive).map_err(|error| format!("it is not a readable Word document: {error}"))
-}
-
-fn read(archive: &mut Archive) -> Result<Vec<Section>, Box<dyn Error>> {
+pub fn sections(archive: &mut Archive) -> Result<Vec<Section>, Box<dyn Error>> {
     let levels = heading_levels(&part(archive, "word/styles.xml")?.unwrap_or_default())?;
-    let body = match part(archive, "word/document.xml")? {
+    let body = match part(archive, BODIES[0])? {
         Some(body) => body,
-        // Word for the web's name.
-        None => part(archive, "word/document2.xml")?.ok_or("it has no word/document.xml")?,
+        None => part(archive, BODIES[1])?.unwrap_or_default(),
     };
     let mut sections = paragraphs(&body, &levels)?;
     for (name, heading) in [("word/footnotes.xml", "Footnotes"), ("word/endnotes.xml", "Endnotes")] {
@@ -41,23 +33,6 @@ fn read(archive: &mut Archive) -> Result<Vec<Section>, Box<dyn Error>> {
         sections.extend(notes.into_iter().map(|section| Section { heading: heading.to_owned(), ..section }));
     }
     Ok(sections)
-}
-
-fn part(archive: &mut Archive, name: &str) -> Result<Option<String>, Box<dyn Error>> {
-    let file = match archive.by_name(name) {
-        Err(ZipError::FileNotFound) => return Ok(None),
-        file => file?,
-    };
-    let mut content = Vec::new();
-    if file.take(MAX_PART_BYTES).read_to_end(&mut content)? as u64 == MAX_PART_BYTES {
-        return Err(format!("{name} unpacks to over {} MiB", MAX_PART_BYTES >> 20).into());
-    }
-    Ok(Some(decode_text(&content).ok_or("its XML is not Unicode")?))
-}
-
-fn attribute(element: &BytesStart, name: &str) -> String {
-    let found = element.attributes().flatten().find(|attribute| attribute.key.local_name().as_ref() == name);
-    found.map(|attribute| attribute.value.into_owned()).unwrap_or_default()
 }
 
 /// The level that an `outlineLvl` element gives, counted from 1.
@@ -92,7 +67,7 @@ fn heading_levels(styles: &str) -> Result<HashMap<String, usize>, quick_xml::Err
     }
 }
 
-fn paragraphs(xml: &str, levels: &HashMap<String, usize>) -> Result<Vec<Section>, quick_xml::Error> {
+pub fn paragraphs(xml: &str, levels: &HashMap<String, usize>) -> Result<Vec<Section>, quick_xml::Error> {
     let mut reader = Reader::from_str(xml);
     reader.config_mut().expand_empty_elements = true;
     let mut outline = Outline::default();
@@ -100,6 +75,8 @@ fn paragraphs(xml: &str, levels: &HashMap<String, usize>) -> Result<Vec<Section>
     let mut level = None;
     let mut in_text = false;
     let mut open_rows = 0_usize;
+    let mut cell_columns = 1;
+    let columns = |element: &BytesStart| attribute(element, "val").parse().unwrap_or(1).min(MAX_COLUMNS);
     loop {
         match reader.read_event()? {
             Event::Start(element) => match element.local_name().as_ref() {
@@ -108,10 +85,16 @@ fn paragraphs(xml: &str, levels: &HashMap<String, usize>) -> Result<Vec<Section>
                 "br" | "cr" => line.push('\n'),
                 "noBreakHyphen" => line.push('-'),
                 "tr" => open_rows += 1,
+                // A merged cell, or a row that starts late, must not shift the values after it.
+                "gridSpan" => cell_columns = columns(&element),
+                "gridBefore" => line.push_str(&"| ".repeat(columns(&element))),
+                "fld" if attribute(&element, "type") == "slidenum" => {
+                    reader.read_to_end(element.name())?;
+                }
                 "pStyle" => level = levels.get(&attribute(&element, "val")).copied(),
                 "outlineLvl" => level = outline_level(&element),
                 // Tab stops, earlier versions, and the second copy of a text box.
-                "tabs" | "del" | "moveFrom" | "pPrChange" | "Fallback" => {
+                "tabs" | "tabLst" | "del" | "moveFrom" | "pPrChange" | "Fallback" => {
                     reader.read_to_end(element.name())?;
                 }
                 _ => {}
@@ -125,7 +108,10 @@ fn paragraphs(xml: &str, levels: &HashMap<String, usize>) -> Result<Vec<Section>
                     (Some(level), title) => outline.heading(level, &title),
                     (None, text) => outline.lines(&text),
                 },
-                "tc" => line.push_str("| "),
+                "tc" => {
+                    line.push_str(&"| ".repeat(cell_columns));
+                    cell_columns = 1;
+                }
                 "tr" => {
                     (open_rows, level) = (open_rows.saturating_sub(1), None);
                     outline.lines(&format!("| {}", std::mem::take(&mut line)));

@@ -99,5 +99,5 @@ fn flatten(document: Document) -> String {
         }
         let _ = writeln!(text, "[Row {row}] {}", section.text.replace('\n', " | "));
     }
-    text.trim().to_owned()
+    if text.is_empty() { "[The document has no text.]".to_owned() } else { text.trim().to_owned() }
 }

@@ -168,7 +168,7 @@ fn format_of(extension: &str) -> Option<Format> {
         "csv" | "tsv" => Format::Table,
         "html" | "htm" | "xhtml" => Format::Html,
         "pdf" => Format::Pdf,
-        "docx" => Format::Word,
+        "docx" | "pptx" | "xlsx" | "xlsm" | "xlsb" | "xls" | "ods" => Format::Office,
         _ => return None,
     })
 }
@@ -195,7 +195,7 @@ impl Survey {
         notes.sort_unstable();
         for (extension, count) in other_types {
             let pattern = if extension.is_empty() { "*".to_owned() } else { format!("*.{extension}") };
-            let advice = "only Markdown, text, HTML, PDF, .docx and CSV files are read";
+            let advice = "only Markdown, text, HTML, PDF, CSV, Excel, .docx and .pptx files are read";
             notes.push((pattern, format!("skipped {count} of this type: {advice}")));
         }
         if notes.len() > MAX_NOTES {

@@ -85,7 +85,7 @@ impl Tool for McpTool {
         let answer = self.server.call(request, self.offer.repeatable).await;
         let answer = answer.map_err(|what| ToolError::new(format!("the MCP server {} {what}", self.server.name())))?;
         let failed = answer.is_error == Some(true);
-        let result = result::for_model(answer, &self.offer.name, context).await?;
+        let result = result::for_model(answer, &self.offer.name, context).await;
         if failed {
             let message = result["content"].as_str().map_or_else(|| result.to_string(), str::to_owned);
             return Err(ToolError::new(self.server.hide_secrets(&message)));

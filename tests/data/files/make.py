@@ -1,0 +1,91 @@
+"""Makes this folder's Office files with openpyxl, python-pptx and python-docx, and has LibreOffice save copies."""
+
+import datetime
+import subprocess
+import tempfile
+from pathlib import Path
+
+import docx
+import openpyxl
+import pptx
+from pptx.chart.data import CategoryChartData
+from pptx.enum.chart import XL_CHART_TYPE
+from pptx.util import Cm
+
+HERE = Path(__file__).parent
+
+
+def workbook() -> None:
+    book = openpyxl.Workbook()
+    sheet = book.active
+    sheet.title = "Orders"
+    for row in [
+        ["Orders of March"],
+        ["Region", "Placed", "Q1", None, "Discount", "Postcode"],
+        [None, None, "units", "revenue"],
+        ["North", datetime.date(2026, 3, 14), 12, 0.1 + 0.2, 0.15, 2134],
+        [None, datetime.datetime(2026, 3, 15, 9, 30), None, 80, None, None, "late"],
+        [],
+        ["Total", None, "=SUM(C4:C5)"],
+        [],
+        ["Courier", "Days"],
+        ["顺丰", 2],
+    ]:
+        sheet.append(row)
+    for cells in ["A1:F1", "A2:A3", "B2:B3", "C2:D2", "E2:E3", "F2:F3", "A4:A5"]:
+        sheet.merge_cells(cells)
+    sheet["E4"].number_format, sheet["F4"].number_format = "0%", "00000"
+    rates = book.create_sheet("Rates")
+    rates.sheet_state = "hidden"
+    rates["B2"], rates["C2"], rates["B3"], rates["C3"] = "spade", 5, "rake", 7
+    book.save(HERE / "orders.xlsx")
+
+
+def deck() -> None:
+    show = pptx.Presentation()
+    figures = show.slides.add_slide(show.slide_layouts[5])
+    figures.shapes.title.text = "Figures"
+    table = figures.shapes.add_table(2, 3, Cm(1), Cm(4), Cm(12), Cm(2)).table
+    for row, texts in enumerate([["Vehicle", "Site", "Count"], ["Forklift", "", "9"]]):
+        for column, text in enumerate(texts):
+            table.cell(row, column).text = text
+    table.cell(1, 0).merge(table.cell(1, 1))
+    data = CategoryChartData()
+    data.categories = ["May", "June", "July"]
+    data.add_series("R&D", [4, None, 6])
+    figures.shapes.add_chart(XL_CHART_TYPE.COLUMN_CLUSTERED, Cm(1), Cm(8), Cm(12), Cm(8), data)
+    opening = show.slides.add_slide(show.slide_layouts[1])
+    opening.shapes.title.text = "Plan"
+    opening.placeholders[1].text = "Open the depot\nHire two drivers"
+    opening.notes_slide.notes_text_frame.text = "Mention the walrus."
+    # The slide that was made last comes first.
+    order = show.slides._sldIdLst
+    order.insert(0, order[1])
+    show.save(HERE / "plan.pptx")
+
+
+def document() -> None:
+    text = docx.Document()
+    text.add_heading("Fleet", 1)
+    table = text.add_table(2, 3)
+    for column, title in enumerate(["Vehicle", "Site", "Count"]):
+        table.cell(0, column).text = title
+    table.cell(1, 0).merge(table.cell(1, 1)).text = "Forklift"
+    table.cell(1, 2).text = "9"
+    text.save(HERE / "fleet.docx")
+
+
+def save_again(name: str, extension: str) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        command = ["soffice", "--headless", "--convert-to", extension, "--outdir", folder, str(HERE / name)]
+        subprocess.run(command, check=True)
+        (saved,) = Path(folder).iterdir()
+        (HERE / f"{saved.stem}-libreoffice.{extension}").write_bytes(saved.read_bytes())
+
+
+workbook()
+deck()
+document()
+save_again("orders.xlsx", "xlsx")
+save_again("orders.xlsx", "xls")
+save_again("plan.pptx", "pptx")
