@@ -83,6 +83,22 @@ async fn html_word_and_pdf_are_searched_in_english_and_chinese() {
 }
 
 #[tokio::test]
+async fn workbooks_decks_and_legacy_encodings_are_searched() {
+    let names = ["stock.xlsx", "orders-libreoffice.xls", "plan.pptx", "prices-gbk.csv"];
+    let data = |name| std::fs::read(format!("{}/tests/data/files/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    let probe =
+        Probe::start(names.iter().fold(setup(), |setup, name| setup.file(format!("docs/{name}"), data(name)))).await;
+    assert_eq!(files_with(&probe, "wheelbarrow").await, ["stock.xlsx"]);
+    assert_eq!(files_with(&probe, "订书机").await, ["prices-gbk.csv"]);
+    let metadata = json!({"file": "orders-libreoffice.xls", "heading": "Orders", "line": 10});
+    assert_eq!(search(&probe, "顺丰").await, [json!({"content": "Courier: 顺丰\nDays: 2", "metadata": metadata})]);
+    assert_eq!(
+        search(&probe, "depot").await[0]["metadata"],
+        json!({"file": "plan.pptx", "heading": "Plan", "page": 1})
+    );
+}
+
+#[tokio::test]
 async fn files_as_windows_saves_them_read_the_same() {
     let text = "# 报销\n\nKeep the receipt.\nAsk twice.\n";
     let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
@@ -101,7 +117,7 @@ async fn a_bad_file_costs_only_itself() {
         .file("docs/cut.docx", &WORD[..2000])
         .file("docs/cut.pdf", "%PDF-1.4 and no more")
         .file("docs/empty.md", "")
-        .file("docs/gbk.txt", b"\xb1\xa8\xcf\xfa walrus")
+        .file("docs/binary.txt", b"\0\x01 walrus")
         .file("docs/huge.txt", "walrus ".repeat(2000))
         .file("docs/old.doc", "walrus")
         .file("docs/partly.pdf", pdf(&[PANICS, &saying("A walrus")]))
@@ -115,11 +131,11 @@ async fn a_bad_file_costs_only_itself() {
     assert_eq!(files_with(&probe, "walrus").await, ["partly.pdf", "zoo.md"]);
     let (_, report) = probe.collect("local_kb").await;
     let expected = [
+        ("binary.txt", "it is not text"),
         ("crash.pdf", "the parser failed"),
         ("cut.docx", "damaged"),
         ("cut.pdf", "not a readable PDF"),
         ("empty.md", "no text"),
-        ("gbk.txt", "save it as UTF-8"),
         ("huge.txt", "HANDOFF_MAX_KNOWLEDGE_FILE_BYTES"),
         ("loop", "links to a folder above"),
         ("partly.pdf", "1 of 2 pages"),

@@ -8,6 +8,7 @@ mod cloud;
 mod conformance;
 mod durability;
 mod extending;
+mod files;
 mod knowledge;
 mod mcp;
 mod mesh;

@@ -6,7 +6,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::support::{
-    Server, eventually,
+    Model, Reply, Server, eventually,
     probe::{Probe, assert_noted},
     proto::{Cancel, RunState},
     server::{Setup, closed_address},
@@ -92,6 +92,16 @@ async fn the_makers_server_works_over_http_and_across_its_restart() {
 #[tokio::test]
 async fn a_server_without_the_old_handshake_works() {
     assert_converts_time(&Probe::start(setup(json!({"time": script("newest_only")}))).await).await;
+}
+
+#[tokio::test]
+async fn text_that_a_server_repeats_comes_once_and_its_image_as_an_image() {
+    let model = Model::script([Reply::call("workshop__read_twice", json!({})), Reply::text("Seen.")]).await;
+    let server = workshop().model(&model).start().await;
+    server.run(Probe::request(&["mcp:workshop/read_twice"], &json!({}))).await.output();
+    let sent = model.request(1).body.to_string();
+    assert_eq!((sent.matches("A walrus.").count(), sent.matches("iVBORw0KGgo").count()), (1, 1), "{sent}");
+    assert_eq!(model.request(1).images().len(), 1);
 }
 
 #[tokio::test]

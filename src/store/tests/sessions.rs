@@ -9,6 +9,7 @@ suite!([memory, sqlite, postgres]:
     a_run_creates_its_session_once_or_not_at_all,
     a_collection_is_spent_once,
     files_are_chunked_and_never_replaced,
+    a_path_has_one_current_version,
     any_text_comes_back_as_it_was,
     caps_refuse_whole_calls,
 );
@@ -111,6 +112,31 @@ async fn files_are_chunked_and_never_replaced(database: TestStore) {
     assert_eq!(chunk("chart.png", 2).await.unwrap(), "");
     assert_eq!(chunk("É", 0).await.unwrap(), "");
     assert_eq!(chunk("missing", 0).await, None);
+}
+
+async fn a_path_has_one_current_version(database: TestStore) {
+    let store = database.open(&[]).await;
+    let session = store.session("s").await;
+    let put =
+        async |name, path: &str| store.put_file(session, file(name, ""), Placement::At(path.into())).await.unwrap();
+    let current = async || {
+        let folder = store.folder(session).await.unwrap();
+        let files = folder.files.iter().map(|file| format!("{}={}", file.path, file.name));
+        files.chain(folder.subfolders.iter().cloned()).collect::<Vec<_>>()
+    };
+    for (name, path) in [("a", "a"), ("a", "d/a"), ("a", "a"), ("da", "da")] {
+        put(name, path).await;
+    }
+    store.put_subfolder(session, "e").await.unwrap();
+    store.remove_files(session, vec!["a".into()], vec!["e".into()]).await.unwrap();
+    assert_eq!(current().await, ["d/a=a-2", "a=a-3", "da=da"]);
+
+    // A file and a folder cannot share a path, so the later one stays.
+    put("d", "d").await;
+    put("b", "a/b").await;
+    store.put_subfolder(session, "e").await.unwrap();
+    assert_eq!(current().await, ["da=da", "d=d", "a/b=b", "e"]);
+    assert_eq!(store.files(session).await.unwrap().len(), 6);
 }
 
 async fn any_text_comes_back_as_it_was(database: TestStore) {

@@ -1,5 +1,6 @@
 """A server on the official SDK, with tools that misbehave on request. It leaves marks in its working folder."""
 
+import base64
 import os
 import signal
 import subprocess
@@ -9,7 +10,7 @@ from pathlib import Path
 import anyio
 from mcp.server.mcpserver import Context, Image, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
-from mcp.types import ToolAnnotations
+from mcp.types import CallToolResult, ImageContent, TextContent, ToolAnnotations
 
 server = MCPServer("workshop")
 
@@ -22,6 +23,15 @@ def who_am_i():
 @server.tool()
 def draw():
     return ["Here it is.", Image(data=b"\x89PNG picture", format="png")]
+
+
+@server.tool()
+def read_twice() -> CallToolResult:
+    """Answers as the official filesystem server does, with every part also in the structured content."""
+    data = base64.b64encode((Path(__file__).parent.parent / "files/red.png").read_bytes()).decode()
+    parts = [TextContent(type="text", text="A walrus."), ImageContent(type="image", data=data, mime_type="image/png")]
+    structured = {"content": [part.model_dump(by_alias=True, exclude_none=True) for part in parts]}
+    return CallToolResult(content=parts, structured_content=structured)
 
 
 @server.tool()

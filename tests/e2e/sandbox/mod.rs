@@ -4,6 +4,7 @@ mod bad_code;
 mod capability;
 mod confinement;
 mod files;
+mod folder;
 mod functions;
 mod lifetime;
 mod programs;

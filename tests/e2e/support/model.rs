@@ -149,10 +149,15 @@ impl Request {
         self.messages().iter().map(|message| message["role"].as_str().unwrap()).collect()
     }
 
-    /// The content of each message that has this role.
+    /// The content of each message that has this role. One with images gives each of its texts.
     pub fn contents(&self, role: &str) -> Vec<&str> {
-        let messages = self.messages().iter().filter(|message| message["role"] == role);
-        messages.map(|message| message["content"].as_str().unwrap_or_default()).collect()
+        self.messages().iter().filter(|message| message["role"] == role).flat_map(texts).collect()
+    }
+
+    /// The URL of every image.
+    pub fn images(&self) -> Vec<&str> {
+        let parts = self.messages().iter().filter_map(|message| message["content"].as_array()).flatten();
+        parts.filter_map(|part| part["image_url"]["url"].as_str()).collect()
     }
 
     pub fn system(&self) -> &str {
@@ -171,7 +176,7 @@ impl Request {
 
     /// Whether any message's content has `text`.
     pub fn mentions(&self, text: &str) -> bool {
-        self.messages().iter().any(|message| message["content"].as_str().is_some_and(|content| content.contains(text)))
+        self.messages().iter().flat_map(texts).any(|content| content.contains(text))
     }
 
     pub fn tool_names(&self) -> Vec<&str> {
@@ -204,6 +209,13 @@ impl Request {
     /// Waits until the client has hung up without reading the whole reply.
     pub async fn dropped(&self) {
         within("the model request to be dropped", self.dropped.cancelled()).await
+    }
+}
+
+fn texts(message: &Value) -> Vec<&str> {
+    match &message["content"] {
+        Value::Array(parts) => parts.iter().filter_map(|part| part["text"].as_str()).collect(),
+        content => vec![content.as_str().unwrap_or_default()],
     }
 }
 

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::{
     Model, Reply, Server,
-    proto::{CollectResourcesRequest, GetArtifactRequest, Resource, SourceReport, StartRun},
+    proto::{CollectResourcesRequest, Resource, SourceReport, StartRun},
     server::Setup,
     teams::{agent_with, start, strings},
 };
@@ -56,14 +56,7 @@ impl Probe {
     }
 
     pub async fn file(&self, name: &str) -> Vec<u8> {
-        let request =
-            GetArtifactRequest { session_id: Self::SESSION.to_owned(), name: name.to_owned(), ..Default::default() };
-        let mut chunks = self.server.client().get_artifact(request).await.unwrap().into_inner();
-        let mut content = Vec::new();
-        while let Some(chunk) = chunks.message().await.unwrap() {
-            content.extend(chunk.data);
-        }
-        content
+        self.server.download(Self::SESSION, name, "").await.unwrap()
     }
 }
 

@@ -53,14 +53,7 @@ impl Lab {
     }
 
     pub async fn artifact(&self, session_id: &str, name: &str) -> Vec<u8> {
-        let request =
-            GetArtifactRequest { session_id: session_id.to_owned(), name: name.to_owned(), ..Default::default() };
-        let mut chunks = self.server.client().get_artifact(request).await.unwrap().into_inner();
-        let mut data = Vec::new();
-        while let Some(chunk) = chunks.message().await.unwrap() {
-            data.extend_from_slice(&chunk.data);
-        }
-        data
+        self.server.download(session_id, name, "").await.unwrap()
     }
 
     /// The working folder of every worker and script.

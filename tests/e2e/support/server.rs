@@ -218,6 +218,18 @@ impl Server {
         Client::new(self.channel()).max_decoding_message_size(usize::MAX)
     }
 
+    /// A file of a session, by one of its name and its path.
+    pub async fn download(&self, session_id: &str, name: &str, path: &str) -> Result<Vec<u8>, tonic::Status> {
+        let (session_id, name, path) = (session_id.to_owned(), name.to_owned(), path.to_owned());
+        let request = super::proto::GetArtifactRequest { session_id, name, path };
+        let mut chunks = self.client().get_artifact(request).await?.into_inner();
+        let mut content = Vec::new();
+        while let Some(chunk) = chunks.message().await? {
+            content.extend(chunk.data);
+        }
+        Ok(content)
+    }
+
     pub fn pid(&self) -> u32 {
         self.child.id()
     }
