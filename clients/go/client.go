@@ -80,11 +80,20 @@ func NewClient(config Config) (*Client, error) {
 // Close ends the connection and every stream on it.
 func (c *Client) Close() error { return c.connection.Close() }
 
-// Fetch copies one of a session's files to w.
+// Fetch copies one version of a session's file to w, by its name.
 func (c *Client) Fetch(ctx context.Context, sessionID, name string, w io.Writer) error {
+	return c.fetch(ctx, &handoffv1.GetArtifactRequest{SessionId: sessionID, Name: name}, w)
+}
+
+// FetchPath copies the latest version of a path in a session's folder to w.
+func (c *Client) FetchPath(ctx context.Context, sessionID, path string, w io.Writer) error {
+	return c.fetch(ctx, &handoffv1.GetArtifactRequest{SessionId: sessionID, Path: path}, w)
+}
+
+func (c *Client) fetch(ctx context.Context, file *handoffv1.GetArtifactRequest, w io.Writer) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	chunks, err := c.GetArtifact(ctx, &handoffv1.GetArtifactRequest{SessionId: sessionID, Name: name})
+	chunks, err := c.GetArtifact(ctx, file)
 	if err != nil {
 		return err
 	}

@@ -14,6 +14,18 @@ import (
 // A Handler is a [Tool] or an [Approver]. Each call runs in a goroutine of its own.
 type Handler interface{ addTo(*handlers) }
 
+// CallInfo says which call a [Tool] or an [Approver] serves. The three ids together name it for good: they are the
+// same if another process is asked again after a crash.
+type CallInfo struct{ SessionID, RunID, Node, CallID string }
+
+type callKey struct{}
+
+// CallFromContext returns the call that a handler's context belongs to. It reports false for any other context.
+func CallFromContext(ctx context.Context) (CallInfo, bool) {
+	call, ok := ctx.Value(callKey{}).(CallInfo)
+	return call, ok
+}
+
 // Tool is a function that a run's models may call. [NewTool] makes one from a typed function.
 type Tool struct {
 	Definition *handoffv1.ToolDefinition

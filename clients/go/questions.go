@@ -26,18 +26,21 @@ func (q *questions) connect(send func(*request)) {
 	q.send = send
 }
 
-func (q *questions) accept(ctx context.Context, event *Event) {
+func (q *questions) accept(ctx context.Context, sessionID, runID string, event *Event) {
 	q.mutex.Lock()
 	defer q.mutex.Unlock()
+	ask := func(asked question) {
+		q.ask(context.WithValue(ctx, callKey{}, CallInfo{sessionID, runID, event.GetNode(), asked.callID}), asked, event)
+	}
 	switch {
 	case event.GetToolResult() != nil:
 		delete(q.answers, question{event.GetToolResult().GetCallId(), false})
 		delete(q.answers, question{event.GetToolResult().GetCallId(), true})
 	case event.GetAnswered():
 	case event.GetToolCall().GetClient():
-		q.ask(ctx, question{event.GetToolCall().GetCallId(), false}, event)
+		ask(question{event.GetToolCall().GetCallId(), false})
 	case event.GetApprovalRequest() != nil:
-		q.ask(ctx, question{event.GetApprovalRequest().GetCallId(), true}, event)
+		ask(question{event.GetApprovalRequest().GetCallId(), true})
 	}
 }
 

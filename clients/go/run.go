@@ -121,7 +121,7 @@ func (r *Run) Events() iter.Seq2[*Event, error] {
 	}
 }
 
-// Wait follows the run to its end and returns its output and usage.
+// Wait follows the run to its end and returns its output, usage and warnings.
 func (r *Run) Wait() (*handoffv1.RunFinished, error) {
 	for _, err := range r.Events() {
 		if err != nil {
@@ -182,7 +182,7 @@ func (r *Run) accept(event *Event) {
 		r.runID = started.GetRunId()
 		r.idMutex.Unlock()
 	}
-	r.questions.accept(r.ctx, event)
+	r.questions.accept(r.ctx, r.sessionID, r.ID(), event)
 	if r.finished = event.GetRunFinished(); r.finished != nil {
 		r.stopHandlers()
 	}

@@ -80,6 +80,52 @@ func TestAnAttachedFileComesBack(t *testing.T) {
 	equal(t, bytes.Equal(fetched.Bytes(), data), true)
 }
 
+func TestAPathGivesTheLatestVersion(t *testing.T) {
+	client, sessionID := setUp(t), rand.Text()
+	for _, data := range []string{"first", "second"} {
+		start := ask("Why is the sky blue?")
+		start.SessionId, start.Attachments = sessionID, []*handoffv1.Attachment{{Name: "notes.txt", Data: []byte(data)}}
+		must(client.Run(t.Context(), start).Wait())
+	}
+	var named, latest bytes.Buffer
+	equal(t, client.Fetch(t.Context(), sessionID, "notes.txt", &named), nil)
+	equal(t, client.FetchPath(t.Context(), sessionID, "notes.txt", &latest), nil)
+	equal(t, []string{named.String(), latest.String()}, []string{"first", "second"})
+}
+
+func TestHouseRulesGoInAndWarningsComeOut(t *testing.T) {
+	client, start := setUp(t), ask("Why is the sky blue?")
+	start.Instruction = "Use British spelling."
+	start.Attachments = []*handoffv1.Attachment{{Name: "broken.png", Data: []byte("no picture")}}
+	warning := must(client.Run(t.Context(), start).Wait()).Warnings[0]
+	equal(t, warning.Code, handoffv1.WarningCode_WARNING_CODE_IMAGE_NOT_SHOWN)
+	contains(t, modelRequests()[0].Messages[0].Content, "Use British spelling.")
+	start.Message = "Fail."
+	_, err := client.Run(t.Context(), start).Wait()
+	var failure *handoff.RunError
+	equal(t, errors.As(err, &failure), true)
+	equal(t, failure.Warnings[0].Message, warning.Message)
+}
+
+func TestHandlersKnowTheirCall(t *testing.T) {
+	seen := make(chan handoff.CallInfo, 2)
+	note := func(ctx context.Context) error {
+		call, _ := handoff.CallFromContext(ctx)
+		seen <- call
+		return nil
+	}
+	tool := handoff.NewTool("order_status", "Says.", func(ctx context.Context, _ order) (int, error) { return 0, note(ctx) })
+	approver := handoff.Approver(func(ctx context.Context, _ *handoffv1.ApprovalRequest) error { return note(ctx) })
+	start := ask("Where is order 42?")
+	start.RequireApproval = []string{"order_status"}
+	run := setUp(t).Run(t.Context(), start, tool, approver)
+	want := handoff.CallInfo{SessionID: run.SessionID(), RunID: run.ID(), Node: "helper"}
+	sequences(run, func(event *handoff.Event) { want.CallID += event.GetToolCall().GetCallId() })
+	equal(t, []handoff.CallInfo{<-seen, <-seen}, []handoff.CallInfo{want, want})
+	_, found := handoff.CallFromContext(t.Context())
+	equal(t, found, false)
+}
+
 func TestACancelledRunIsAnError(t *testing.T) {
 	run := setUp(t).Run(t.Context(), ask("Tell a story."))
 	var failure *handoff.RunError

@@ -6,7 +6,7 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
 from typing import Any
 
-from script import REPLIES, Break, Call, Hold, Refusal, Reply, coordinate
+from script import REPLIES, SMALL_TALK, Break, Call, Hold, Refusal, Reply, coordinate
 
 Json = dict[str, Any]
 USAGE = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15}
@@ -75,17 +75,21 @@ def _completion(choice: Json, **fields: Any) -> bytes:
 
 def _choose(request: Json) -> Reply:
     messages = request["messages"]
-    asked = [index for index, message in enumerate(messages) if message["role"] == "user" and _text(message) in REPLIES]
+    asked = [index for index, message in enumerate(messages) if message["role"] == "user" and _said(message) in REPLIES]
     if not asked:
         return Refusal("the script has no reply to this")
     results = [message["content"] for message in messages[asked[-1] :] if message["role"] == "tool"]
     if any(tool["function"]["name"] == "create_agents" for tool in request.get("tools") or []):
+        if _said(messages[asked[-1]]) == SMALL_TALK:
+            return REPLIES[SMALL_TALK][0]
         if len(results) > 1:
             return Refusal(f"the coordinator was asked again after {results[-1]}")
         return coordinate(json.loads(results[0])["collection_id"] if results else None)
-    return REPLIES[_text(messages[asked[-1]])][len(results)]
+    return REPLIES[_said(messages[asked[-1]])][len(results)]
 
 
-def _text(message: Json) -> str:
+def _said(message: Json) -> str:
+    """The user's own line, without the task and the files that follow it."""
     content = message["content"]
-    return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+    text = content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content)
+    return text.partition("\n")[0]

@@ -26,6 +26,8 @@ class Break:
 Reply = list[str | Call | Hold | Break] | Refusal
 
 ORDER_STATUS = Call("order_status", {"number": 42})
+# The coordinator answers this itself.
+SMALL_TALK = "Keep this for later."
 
 # By the user's message: a node's first reply, the one after its first tool results, and so on.
 REPLIES: dict[str, list[Reply]] = {
@@ -36,6 +38,7 @@ REPLIES: dict[str, list[Reply]] = {
     "Where is order forty-two?": [[Call("order_status", {"number": "forty-two"})], ["I could not tell."]],
     "Tell a story.": [["Once upon ", Hold(), "a time."]],
     "Stumble.": [["Once upon ", Break(), "a time."]],
+    SMALL_TALK: [["I will."]],
     "Fail.": [Refusal("the model is on holiday")],
 }
 

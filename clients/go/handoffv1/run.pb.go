@@ -148,6 +148,8 @@ const (
 	WarningCode_WARNING_CODE_LAST_CALL WarningCode = 2
 	// The coordinator could not use its tools, so guided design took over.
 	WarningCode_WARNING_CODE_GUIDED_DESIGN WarningCode = 3
+	// A node went on without an image, which its model refused or which no model would take.
+	WarningCode_WARNING_CODE_IMAGE_NOT_SHOWN WarningCode = 4
 )
 
 // Enum value maps for WarningCode.
@@ -157,12 +159,14 @@ var (
 		1: "WARNING_CODE_OUT_OF_ROUNDS",
 		2: "WARNING_CODE_LAST_CALL",
 		3: "WARNING_CODE_GUIDED_DESIGN",
+		4: "WARNING_CODE_IMAGE_NOT_SHOWN",
 	}
 	WarningCode_value = map[string]int32{
-		"WARNING_CODE_UNSPECIFIED":   0,
-		"WARNING_CODE_OUT_OF_ROUNDS": 1,
-		"WARNING_CODE_LAST_CALL":     2,
-		"WARNING_CODE_GUIDED_DESIGN": 3,
+		"WARNING_CODE_UNSPECIFIED":     0,
+		"WARNING_CODE_OUT_OF_ROUNDS":   1,
+		"WARNING_CODE_LAST_CALL":       2,
+		"WARNING_CODE_GUIDED_DESIGN":   3,
+		"WARNING_CODE_IMAGE_NOT_SHOWN": 4,
 	}
 )
 
@@ -833,7 +837,7 @@ func (x *HistoryMessage) GetText() string {
 // A file that the caller adds to the session.
 type Attachment struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A file name with no folder. One that the session already has gets a suffix.
+	// A file name with no folder. If the session has a file of that path, this is its new version.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// Such as text/csv. Empty: guessed from the name.
 	MediaType string `protobuf:"bytes,2,opt,name=media_type,json=mediaType,proto3" json:"media_type,omitempty"`
@@ -1471,7 +1475,7 @@ func (x *ApprovalRequest) GetArgumentsJson() string {
 	return ""
 }
 
-// A file of the session. It never changes; GetArtifact fetches it.
+// One version of a file of the session. It never changes; GetArtifact fetches it.
 type Artifact struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Unique in the session.
@@ -1479,7 +1483,12 @@ type Artifact struct {
 	// Such as image/png.
 	MediaType string `protobuf:"bytes,2,opt,name=media_type,json=mediaType,proto3" json:"media_type,omitempty"`
 	// In bytes.
-	Size          uint64 `protobuf:"varint,3,opt,name=size,proto3" json:"size,omitempty"`
+	Size uint64 `protobuf:"varint,3,opt,name=size,proto3" json:"size,omitempty"`
+	// Its place in the session's folder, such as charts/sales.png, which all its versions share. It is relative, has
+	// slashes between its parts, and never leaves the folder.
+	Path string `protobuf:"bytes,4,opt,name=path,proto3" json:"path,omitempty"`
+	// It holds a result that was too long for a prompt, and was not made for the user.
+	IsResult      bool `protobuf:"varint,5,opt,name=is_result,json=isResult,proto3" json:"is_result,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1533,6 +1542,20 @@ func (x *Artifact) GetSize() uint64 {
 		return x.Size
 	}
 	return 0
+}
+
+func (x *Artifact) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *Artifact) GetIsResult() bool {
+	if x != nil {
+		return x.IsResult
+	}
+	return false
 }
 
 // A node ends.
@@ -2200,12 +2223,14 @@ const file_handoff_v1_run_proto_rawDesc = "" +
 	"\x0fApprovalRequest\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12%\n" +
-	"\x0earguments_json\x18\x03 \x01(\tR\rargumentsJson\"Q\n" +
+	"\x0earguments_json\x18\x03 \x01(\tR\rargumentsJson\"\x82\x01\n" +
 	"\bArtifact\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
 	"\n" +
 	"media_type\x18\x02 \x01(\tR\tmediaType\x12\x12\n" +
-	"\x04size\x18\x03 \x01(\x04R\x04size\"\xa5\x01\n" +
+	"\x04size\x18\x03 \x01(\x04R\x04size\x12\x12\n" +
+	"\x04path\x18\x04 \x01(\tR\x04path\x12\x1b\n" +
+	"\tis_result\x18\x05 \x01(\bR\bisResult\"\xa5\x01\n" +
 	"\fNodeFinished\x12+\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x15.handoff.v1.NodeStateR\x05state\x12\x16\n" +
 	"\x06output\x18\x02 \x01(\tR\x06output\x12'\n" +
@@ -2254,12 +2279,13 @@ const file_handoff_v1_run_proto_rawDesc = "" +
 	"\x14NODE_STATE_COMPLETED\x10\x01\x12\x15\n" +
 	"\x11NODE_STATE_FAILED\x10\x02\x12\x18\n" +
 	"\x14NODE_STATE_CANCELLED\x10\x03\x12\x16\n" +
-	"\x12NODE_STATE_SKIPPED\x10\x04*\x87\x01\n" +
+	"\x12NODE_STATE_SKIPPED\x10\x04*\xa9\x01\n" +
 	"\vWarningCode\x12\x1c\n" +
 	"\x18WARNING_CODE_UNSPECIFIED\x10\x00\x12\x1e\n" +
 	"\x1aWARNING_CODE_OUT_OF_ROUNDS\x10\x01\x12\x1a\n" +
 	"\x16WARNING_CODE_LAST_CALL\x10\x02\x12\x1e\n" +
-	"\x1aWARNING_CODE_GUIDED_DESIGN\x10\x03*\xbc\x01\n" +
+	"\x1aWARNING_CODE_GUIDED_DESIGN\x10\x03\x12 \n" +
+	"\x1cWARNING_CODE_IMAGE_NOT_SHOWN\x10\x04*\xbc\x01\n" +
 	"\bRunState\x12\x19\n" +
 	"\x15RUN_STATE_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11RUN_STATE_RUNNING\x10\x01\x12\x17\n" +

@@ -12,7 +12,7 @@ from pathlib import Path
 import grpc
 import pytest
 
-from handoff import AsyncClient, Client, RunError, Tls, Tool, v1
+from handoff import AsyncClient, CallInfo, Client, RunError, Tls, Tool, current_call, v1
 
 HELPER = v1.AgentBlueprint(name="helper", llm=v1.LlmNode(instruction="Help."))
 
@@ -152,6 +152,40 @@ def test_an_attached_file_comes_back(client, tmp_path):
     run = client.run("Why is the sky blue?", blueprint=HELPER, attachments=[tmp_path / "报告.bin"])
     run.result()
     assert client.fetch(run.session_id, "报告.bin") == data
+
+
+def test_a_path_gives_the_latest_version(client):
+    session_id = str(uuid.uuid4())
+    for data in [b"first", b"second"]:
+        files = [v1.Attachment(name="notes.txt", data=data)]
+        client.run("Why is the sky blue?", session_id=session_id, blueprint=HELPER, attachments=files).result()
+    assert (client.fetch(session_id, "notes.txt"), client.fetch(session_id, path="notes.txt")) == (b"first", b"second")
+
+
+def test_house_rules_go_in_and_warnings_come_out(client, testbed):
+    options = {"blueprint": HELPER, "attachments": [v1.Attachment(name="broken.png", data=b"no picture")]}
+    (warning,) = client.run("Why is the sky blue?", instruction="Use British spelling.", **options).result().warnings
+    assert warning.code == v1.WARNING_CODE_IMAGE_NOT_SHOWN
+    assert "Use British spelling." in testbed("requests")[0]["messages"][0]["content"]
+    with pytest.raises(RunError) as raised:
+        client.run("Fail.", **options).result()
+    assert list(raised.value.warnings) == [warning]
+
+
+def test_handlers_know_their_call(client):
+    seen = []
+
+    async def approve(_):
+        seen.append(current_call())
+        return True
+
+    tool, _ = order_tool(lambda: seen.append(current_call()))
+    options = {"tools": [tool], "require_approval": ["order_status"], "approve": approve}
+    run = client.run("Where is order 42?", blueprint=HELPER, **options)
+    (event,) = (event for event in run if event.HasField("tool_call"))
+    assert seen == [CallInfo(run.session_id, run.run_id, "helper", event.tool_call.call_id)] * 2
+    with pytest.raises(LookupError):
+        current_call()
 
 
 def test_a_cancelled_run_is_an_error(client):

@@ -74,10 +74,11 @@ export class Client {
     return new ClientRun(this.rpc, { case: "resume", value }, handlers, this.#timeouts, signal);
   }
 
-  /** Returns one of a session's files. */
-  async fetch(sessionId: string, name: string): Promise<Buffer> {
+  /** Returns one of a session's files: the version that has this name, or the latest at a path. */
+  async fetch(sessionId: string, file: string | { path: string }): Promise<Buffer> {
+    const request = typeof file === "string" ? { sessionId, name: file } : { sessionId, path: file.path };
     const chunks = [];
-    for await (const { data } of this.rpc.getArtifact({ sessionId, name })) chunks.push(data);
+    for await (const { data } of this.rpc.getArtifact(request)) chunks.push(data);
     return Buffer.concat(chunks);
   }
 

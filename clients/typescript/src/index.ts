@@ -3,5 +3,5 @@ export * from "./gen/handoff/v1/blueprint_pb.js";
 export * from "./gen/handoff/v1/delegation_pb.js";
 export * from "./gen/handoff/v1/resource_pb.js";
 export * from "./gen/handoff/v1/run_pb.js";
-export type { Approver, Handlers, Tool } from "./questions.js";
+export type { Approver, CallInfo, Handlers, Tool } from "./questions.js";
 export { ClientRun, RunError } from "./run.js";

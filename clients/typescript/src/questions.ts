@@ -4,6 +4,17 @@ import type { ApprovalRequest, ToolCall } from "./gen/handoff/v1/run_pb.js";
 
 export type Request = MessageInitShape<typeof RunHandoffRequestSchema>;
 
+/**
+ * The call that a tool or an approver serves. The three ids together name it for good: they are the same if another
+ * process is asked again after a crash.
+ */
+export interface CallInfo {
+  sessionId: string;
+  runId: string;
+  node: string;
+  callId: string;
+}
+
 /** A function that a run's models may call. */
 export interface Tool {
   description: string;
@@ -11,11 +22,11 @@ export interface Tool {
   parameters?: object;
   /** Returns, or resolves to, any JSON value. What it throws goes to the model, which may try again. */
   // biome-ignore lint/suspicious/noExplicitAny: lets each tool declare the type of its own arguments
-  run(input: any, signal: AbortSignal): unknown;
+  run(input: any, signal: AbortSignal, call: CallInfo): unknown;
 }
 
 /** `true` approves. `false` refuses, and so does a string, which the model is given as the reason. */
-export type Approver = (request: ApprovalRequest, signal: AbortSignal) => boolean | string | Promise<boolean | string>;
+export type Approver = (request: ApprovalRequest, signal: AbortSignal, call: CallInfo) => boolean | string | Promise<boolean | string>;
 
 export interface Handlers {
   /** By name. Several calls may run at once. */
@@ -46,14 +57,15 @@ export class Questions {
     this.#signal = signal;
   }
 
-  accept({ event, answered }: RunHandoffResponse): void {
+  accept({ event, answered, node }: RunHandoffResponse, sessionId: string, runId: string): void {
+    const info = ({ callId }: ToolCall | ApprovalRequest) => ({ sessionId, runId, node, callId });
     if (event.case === "toolResult") {
       this.#answers.delete(`tool ${event.value.callId}`);
       this.#answers.delete(`approval ${event.value.callId}`);
     } else if (event.case === "toolCall" && event.value.client && !answered) {
-      void this.#ask(`tool ${event.value.callId}`, () => this.#call(event.value));
+      void this.#ask(`tool ${event.value.callId}`, () => this.#call(event.value, info(event.value)));
     } else if (event.case === "approvalRequest" && !answered) {
-      void this.#ask(`approval ${event.value.callId}`, () => this.#decide(event.value));
+      void this.#ask(`approval ${event.value.callId}`, () => this.#decide(event.value, info(event.value)));
     }
   }
 
@@ -69,11 +81,11 @@ export class Questions {
     this.send(answer);
   }
 
-  async #call({ callId, name, argumentsJson }: ToolCall): Promise<Request> {
+  async #call({ callId, name, argumentsJson }: ToolCall, info: CallInfo): Promise<Request> {
     try {
       const tool = this.#tools.get(name);
       if (!tool) throw new Error(`the caller has no tool named ${name}`);
-      const resultJson = JSON.stringify(await tool.run(JSON.parse(argumentsJson), this.#signal)) ?? "null";
+      const resultJson = JSON.stringify(await tool.run(JSON.parse(argumentsJson), this.#signal, info)) ?? "null";
       return { request: { case: "toolResult", value: { callId, resultJson } } };
     } catch (error) {
       const resultJson = JSON.stringify({ error: String(error) });
@@ -81,8 +93,8 @@ export class Questions {
     }
   }
 
-  async #decide(request: ApprovalRequest): Promise<Request> {
-    const decision = await (async () => this.#approve(request, this.#signal))().catch(String);
+  async #decide(request: ApprovalRequest, info: CallInfo): Promise<Request> {
+    const decision = await (async () => this.#approve(request, this.#signal, info))().catch(String);
     const reason = typeof decision === "string" ? decision : "";
     return { request: { case: "approval", value: { callId: request.callId, approved: decision === true, reason } } };
   }

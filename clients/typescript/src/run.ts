@@ -10,6 +10,7 @@ import {
   RunStateSchema,
   type StartRun,
   type Usage,
+  type Warning,
 } from "./gen/handoff/v1/run_pb.js";
 import { type Handlers, Questions } from "./questions.js";
 import { answerText } from "./text.js";
@@ -30,13 +31,15 @@ export class RunError extends Error {
   readonly code: ErrorCode;
   readonly retryable: boolean;
   readonly usage: Usage | undefined;
+  readonly warnings: Warning[];
 
-  constructor({ state, error, usage }: RunFinished) {
+  constructor({ state, error, usage, warnings }: RunFinished) {
     super(`the run ended as ${RunStateSchema.value[state]?.name ?? state}: ${error?.message ?? ""}`);
     this.state = state;
     this.code = error?.code ?? ErrorCode.UNSPECIFIED;
     this.retryable = error?.retryable ?? false;
     this.usage = usage;
+    this.warnings = warnings;
   }
 }
 
@@ -101,7 +104,7 @@ export class ClientRun implements AsyncIterable<RunHandoffResponse> {
     return answerText(this);
   }
 
-  /** Follows the run to its end and returns its output and usage. */
+  /** Follows the run to its end and returns its output, usage and warnings. */
   async result(): Promise<RunFinished> {
     for await (const _ of this);
     return this.#finished as RunFinished;
@@ -151,7 +154,7 @@ export class ClientRun implements AsyncIterable<RunHandoffResponse> {
       this.#finished = event.value;
       this.#ended.abort();
     }
-    this.#questions.accept(response);
+    this.#questions.accept(response, this.sessionId, this.#runId);
   }
 
   /** Waits before the next stream, or throws if another would be no use. */

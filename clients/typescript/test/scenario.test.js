@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
-import { randomBytes } from "node:crypto";
+import { randomBytes, randomUUID } from "node:crypto";
 import { mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { beforeEach, test } from "node:test";
 import { Code } from "@connectrpc/connect";
-import { attach, Client, ErrorCode, RunState } from "handoff-client";
+import { attach, Client, ErrorCode, RunState, WarningCode } from "handoff-client";
 
 const client = new Client();
 const target = { case: "blueprint", value: { name: "helper", body: { case: "llm", value: { instruction: "Help." } } } };
@@ -91,6 +91,35 @@ test("an attached file comes back", async (t) => {
   const run = client.run("Why is the sky blue?", { target, attachments: [await attach(join(folder, "报告.bin"))] });
   await run.result();
   assert.ok(data.equals(await client.fetch(run.sessionId, "报告.bin")));
+});
+
+test("a path gives the latest version", async () => {
+  const sessionId = randomUUID();
+  for (const text of ["first", "second"]) {
+    const attachments = [{ name: "notes.txt", data: Buffer.from(text) }];
+    await client.run("Why is the sky blue?", { sessionId, target, attachments }).result();
+  }
+  assert.equal(String(await client.fetch(sessionId, "notes.txt")), "first");
+  assert.equal(String(await client.fetch(sessionId, { path: "notes.txt" })), "second");
+});
+
+test("house rules go in and warnings come out", async () => {
+  const attachments = [{ name: "broken.png", data: Buffer.from("no picture") }];
+  const options = { target, attachments, instruction: "Use British spelling." };
+  const { warnings } = await client.run("Why is the sky blue?", options).result();
+  assert.equal(warnings[0].code, WarningCode.IMAGE_NOT_SHOWN);
+  assert.match((await testbed("requests"))[0].messages[0].content, /Use British spelling/);
+  await assert.rejects(client.run("Fail.", options).result(), { warnings });
+});
+
+test("handlers know their call", async () => {
+  const seen = [];
+  const note = (_input, _signal, call) => seen.push(call) > 0;
+  const tools = { order_status: { description: "Says.", run: note } };
+  const run = client.run("Where is order 42?", { target, tools, requireApproval: ["order_status"], approve: note });
+  const { callId } = (await all(run)).find(({ event }) => event.case === "toolCall").event.value;
+  const expected = { sessionId: run.sessionId, runId: run.runId, node: "helper", callId };
+  assert.deepEqual(seen, [expected, expected]);
 });
 
 test("a cancelled run is an error", async () => {

@@ -4,6 +4,6 @@ from handoff._async_client import AsyncClient, AsyncRun
 from handoff._channel import Tls
 from handoff._client import Client, Run
 from handoff._progress import RunError
-from handoff._tools import Tool
+from handoff._tools import CallInfo, Tool, current_call
 
-__all__ = ["AsyncClient", "AsyncRun", "Client", "Run", "RunError", "Tls", "Tool"]
+__all__ = ["AsyncClient", "AsyncRun", "CallInfo", "Client", "Run", "RunError", "Tls", "Tool", "current_call"]

@@ -11,7 +11,7 @@ from typing_extensions import Self, Unpack
 from handoff import v1
 from handoff._channel import StrPath, Tls, async_channel
 from handoff._progress import BaseRun, Progress, Timeouts
-from handoff._requests import StartFields, resume_request, start_request
+from handoff._requests import StartFields, file_request, resume_request, start_request
 from handoff._silence import until_silent_async
 from handoff._text import AnswerText
 from handoff._tools import Approver, Handlers, Tool
@@ -59,7 +59,7 @@ class AsyncRun(BaseRun):
                     yield piece
 
     async def result(self) -> v1.RunFinished:
-        """Follows the run to its end and returns its output and usage."""
+        """Follows the run to its end and returns its output, usage and warnings."""
         async for _ in self:
             pass
         return self._progress.outcome()
@@ -70,7 +70,7 @@ class AsyncRun(BaseRun):
 
     def _dispatch(self, event: v1.RunHandoffResponse) -> None:
         async def answer() -> None:
-            self._progress.answer(event, await self._handlers.answer_async(event))
+            self._progress.answer(event, await self._handlers.answer_async(event, self._call_info(event)))
 
         task = asyncio.create_task(answer())
         self._answering.add(task)
@@ -128,9 +128,9 @@ class AsyncClient:
         resume = resume_request(session_id, run_id, after_sequence)
         return AsyncRun(self.stub, Progress(resume, self._timeouts), Handlers(tools, approve))
 
-    async def fetch(self, session_id: str, name: str) -> bytes:
-        """Returns one of a session's files."""
-        chunks = self.stub.GetArtifact(v1.GetArtifactRequest(session_id=session_id, name=name))
+    async def fetch(self, session_id: str, name: str = "", *, path: str = "") -> bytes:
+        """Returns one of a session's files: the version that has this name, or the latest at this path."""
+        chunks = self.stub.GetArtifact(file_request(session_id, name, path))
         return b"".join([chunk.data async for chunk in chunks])
 
     async def close(self) -> None:

@@ -13,7 +13,7 @@ from typing_extensions import Self, Unpack
 from handoff import v1
 from handoff._channel import StrPath, Tls, sync_channel
 from handoff._progress import BaseRun, Progress, Timeouts
-from handoff._requests import StartFields, resume_request, start_request
+from handoff._requests import StartFields, file_request, resume_request, start_request
 from handoff._silence import until_silent
 from handoff._text import AnswerText
 from handoff._tools import Approver, Handlers, Tool
@@ -51,7 +51,7 @@ class Run(BaseRun):
         return filter(None, map(AnswerText().piece, self))
 
     def result(self) -> v1.RunFinished:
-        """Follows the run to its end and returns its output and usage."""
+        """Follows the run to its end and returns its output, usage and warnings."""
         for _ in self:
             pass
         return self._progress.outcome()
@@ -62,7 +62,7 @@ class Run(BaseRun):
 
     def _dispatch(self, event: v1.RunHandoffResponse) -> None:
         def answer() -> None:
-            self._progress.answer(event, self._handlers.answer(event))
+            self._progress.answer(event, self._handlers.answer(event, self._call_info(event)))
 
         threading.Thread(target=contextvars.copy_context().run, args=[answer], daemon=True).start()
 
@@ -115,9 +115,9 @@ class Client:
         resume = resume_request(session_id, run_id, after_sequence)
         return Run(self.stub, Progress(resume, self._timeouts), Handlers(tools, approve))
 
-    def fetch(self, session_id: str, name: str) -> bytes:
-        """Returns one of a session's files."""
-        chunks = self.stub.GetArtifact(v1.GetArtifactRequest(session_id=session_id, name=name))
+    def fetch(self, session_id: str, name: str = "", *, path: str = "") -> bytes:
+        """Returns one of a session's files: the version that has this name, or the latest at this path."""
+        chunks = self.stub.GetArtifact(file_request(session_id, name, path))
         return b"".join(chunk.data for chunk in chunks)
 
     def close(self) -> None:

@@ -10,6 +10,7 @@ import grpc
 
 from handoff import v1
 from handoff._requests import resume_request
+from handoff._tools import CallInfo
 
 Send = Callable[[v1.RunHandoffRequest], object]
 
@@ -29,6 +30,7 @@ class RunError(Exception):
         self.message = finished.error.message
         self.retryable = finished.error.retryable
         self.usage = finished.usage
+        self.warnings = finished.warnings
 
     def __str__(self) -> str:
         return f"the run ended as {v1.RunState.Name(self.state)}: {self.message}"
@@ -130,6 +132,10 @@ class BaseRun:
     def sequence(self) -> int:
         """The sequence of the last event received, from which another process can resume."""
         return self._progress.sequence
+
+    def _call_info(self, question: v1.RunHandoffResponse) -> CallInfo:
+        call_id = question.tool_call.call_id or question.approval_request.call_id
+        return CallInfo(self.session_id, self.run_id, question.node, call_id)
 
 
 def _question(event: v1.RunHandoffResponse) -> tuple[str, str] | None:

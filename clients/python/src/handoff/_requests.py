@@ -17,6 +17,7 @@ class StartFields(TypedDict, total=False):
     agent: str
     blueprint: v1.AgentBlueprint
     task: str
+    instruction: str
     model_name: list[str]
     history: v1.History
     require_approval: list[str]
@@ -44,6 +45,12 @@ def start_request(
 def resume_request(session_id: str, run_id: str, after_sequence: int) -> v1.RunHandoffRequest:
     resume = v1.ResumeRun(session_id=session_id, run_id=run_id, after_sequence=after_sequence)
     return v1.RunHandoffRequest(resume=resume)
+
+
+def file_request(session_id: str, name: str, path: str) -> v1.GetArtifactRequest:
+    if bool(name) == bool(path):
+        raise TypeError("give either a version's name or a path")
+    return v1.GetArtifactRequest(session_id=session_id, name=name, path=path)
 
 
 def _attachment(file: StrPath | v1.Attachment) -> v1.Attachment:

@@ -4,6 +4,8 @@ import asyncio
 import inspect
 import json
 from collections.abc import Awaitable, Callable, Iterable
+from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any
 
 import pydantic
@@ -16,6 +18,28 @@ Approver = Callable[[v1.ApprovalRequest], bool | str | Awaitable[bool | str]]
 
 # Whatever ends a handler must become an answer, or the run would wait for ever.
 _FAILURES = (Exception, SystemExit, asyncio.CancelledError)
+
+
+@dataclass(frozen=True)
+class CallInfo:
+    """The call that a tool or an approver serves.
+
+    The three ids together name it for good: they are the same if another process is asked again after a crash.
+    """
+
+    session_id: str
+    run_id: str
+    node: str
+    call_id: str
+
+
+# Each handler runs in a thread or task with a context of its own.
+_current_call: ContextVar[CallInfo] = ContextVar("handoff_call")
+
+
+def current_call() -> CallInfo:
+    """Inside a tool or an approver, the call that it serves. Elsewhere it raises LookupError."""
+    return _current_call.get()
 
 
 class Tool:
@@ -46,14 +70,16 @@ class Handlers:
         self._tools = {tool.definition.name: tool for tool in wrapped}
         self._approve = approve or (lambda _: "the caller has no approver")
 
-    def answer(self, event: v1.RunHandoffResponse) -> v1.RunHandoffRequest:
+    def answer(self, event: v1.RunHandoffResponse, call: CallInfo) -> v1.RunHandoffRequest:
+        _current_call.set(call)
         try:
             outcome = self._call(event)
             return _answer(event, asyncio.run(outcome) if inspect.iscoroutine(outcome) else outcome)
         except _FAILURES as error:
             return _failure(event, error)
 
-    async def answer_async(self, event: v1.RunHandoffResponse) -> v1.RunHandoffRequest:
+    async def answer_async(self, event: v1.RunHandoffResponse, call: CallInfo) -> v1.RunHandoffRequest:
+        _current_call.set(call)
         try:
             # A plain function must not hold the loop; an async one only makes its coroutine in the thread.
             outcome = await asyncio.to_thread(self._call, event)

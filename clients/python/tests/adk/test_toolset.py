@@ -1,6 +1,7 @@
 """The toolset under the real VeADK and Google ADK. scripts/test runs this with no network but loopback."""
 
 import asyncio
+import base64
 import gc
 import os
 import runpy
@@ -18,6 +19,7 @@ import veadk  # noqa: E402
 from google.adk.agents import LlmAgent  # noqa: E402
 from google.adk.agents.run_config import RunConfig, StreamingMode  # noqa: E402
 from google.adk.models.lite_llm import LiteLlm  # noqa: E402
+from google.adk.plugins.save_files_as_artifacts_plugin import SaveFilesAsArtifactsPlugin  # noqa: E402
 from google.adk.runners import InMemoryRunner  # noqa: E402
 from google.genai import types  # noqa: E402
 from veadk.memory.short_term_memory import ShortTermMemory  # noqa: E402
@@ -26,6 +28,7 @@ from handoff import AsyncClient, Client, RunError, v1  # noqa: E402
 from handoff.adk import CreateAgentToolset  # noqa: E402
 
 SKY, ANSWER = "Why is the sky blue?", "Air scatters blue light the most."
+PNG = (Path(__file__).parents[4] / "tests/data/files/red.png").read_bytes()
 STREAMING = RunConfig(streaming_mode=StreamingMode.SSE)
 
 
@@ -34,10 +37,10 @@ def veadk_runner(**options):
     return veadk.Runner(agent=agent, short_term_memory=ShortTermMemory(), app_name=f"app_{uuid.uuid4().hex}")
 
 
-def adk_runner(**options):
+def adk_runner(plugins=None, **options):
     model = LiteLlm("openai/scripted", api_base=os.environ["MODEL_AGENT_API_BASE"], api_key="test-key")
     agent = LlmAgent(name="coordinator", model=model, tools=[CreateAgentToolset(**options)])
-    return InMemoryRunner(agent, app_name=f"app_{uuid.uuid4().hex}")
+    return InMemoryRunner(agent, plugins=plugins, app_name=f"app_{uuid.uuid4().hex}")
 
 
 async def events_of(runner, text, *parts, user_id="ann", session_id="s", config=None):
@@ -67,7 +70,7 @@ def test_the_documented_example(testbed, capsys):
     collect, create, team = testbed("requests")
     assert tool_names(collect) == tool_names(create) == ["collect_resources", "create_agents"]
     assert "load_skill" in tool_names(team)
-    assert "Answer in {one} line." in team["messages"][0]["content"]
+    assert "Answer in {one} line." in str(team["messages"])
 
 
 @pytest.mark.parametrize("make_runner", [veadk_runner, adk_runner])
@@ -94,7 +97,7 @@ def test_transfer_streaming_and_the_next_turn(testbed, make_runner):
     collect, _, team = testbed("requests")
     assert tool_names(collect) == ["collect_resources", "create_agents"]
     assert ANSWER in str(collect["messages"])
-    said = [(message["role"], message["content"]) for message in team["messages"][1:]]
+    said = [(message["role"], message["content"].partition("\n")[0]) for message in team["messages"][1:]]
     assert said == [("user", SKY), ("assistant", ANSWER), ("user", "And at sunset?")]
     assert len(runner.agent.sub_agents) <= 1
 
@@ -129,11 +132,46 @@ def test_client_tools_and_files_in_both_directions(testbed):
         assert (
             client.fetch(final.custom_metadata["handoff"]["session_id"], "attachment.png") == picture.inline_data.data
         )
+    assert final.custom_metadata["handoff"]["warnings"][0]["code"] == "WARNING_CODE_IMAGE_NOT_SHOWN"
     (name,) = final.actions.artifact_delta
     saved = runner.artifact_service.load_artifact(
         app_name=runner.app_name, user_id="ann", session_id="s", filename=name
     )
     assert asyncio.run(saved).inline_data.data.count(b"x") == 100_000
+
+
+def file_part(data, mime_type, name=None):
+    return types.Part(inline_data=types.Blob(data=data, mime_type=mime_type, display_name=name))
+
+
+def images_in(request):
+    parts = [
+        part for message in request["messages"] if isinstance(message["content"], list) for part in message["content"]
+    ]
+    return [base64.b64decode(part["image_url"]["url"].partition(",")[2]) for part in parts if "image_url" in part]
+
+
+@pytest.mark.parametrize("make_runner", [veadk_runner, adk_runner])
+def test_the_team_sees_files_of_this_turn_and_of_one_that_the_coordinator_answered(testbed, make_runner):
+    runner = make_runner(instruction="Use British spelling.")
+    assert text_of(asyncio.run(turn(runner, "Keep this for later.", file_part(PNG, "image/png")))[-1]) == "I will."
+    asyncio.run(turn(runner, SKY, file_part(b"Offer A: 100", "text/plain", "/tmp/offers/a.txt")))
+    team = testbed("requests")[-1]
+    assert images_in(team) == [PNG]
+    assert '<handoff:file name="a.txt">\\nOffer A: 100' in str(team["messages"])
+    assert "Use British spelling." in team["messages"][0]["content"]
+
+    # Nothing is sent twice, and a second screenshot does not replace the first.
+    asyncio.run(turn(runner, "And at sunset?", file_part(PNG + b"2", "image/png")))
+    team = testbed("requests")[-1]
+    assert images_in(team) == [PNG + b"2"]
+    assert f"attachment.png ({len(PNG)} B)" in str(team["messages"])
+
+
+def test_a_file_that_a_plugin_moved_to_the_artifact_service_is_attached(testbed):
+    runner = adk_runner(plugins=[SaveFilesAsArtifactsPlugin()])
+    asyncio.run(turn(runner, SKY, file_part(PNG, "image/png", "sky.png")))
+    assert images_in(testbed("requests")[-1]) == [PNG]
 
 
 def test_an_abandoned_turn_cancels_its_run(testbed):

@@ -2,8 +2,8 @@
 
 import hashlib
 import json
-import mimetypes
 
+from google.adk.events import Event
 from google.adk.sessions import Session
 from google.genai import types
 
@@ -17,35 +17,38 @@ def session_id(session: Session) -> str:
 
 
 def text(content: types.Content | None) -> str:
-    return "\n".join(part.text for part in _parts(content) if part.text and not part.thought)
+    lines = []
+    for part in _parts(content):
+        if part.text and not part.thought:
+            lines.append(part.text)
+        elif part.file_data and part.file_data.file_uri:
+            # The server fetches no address by itself, but a node's tool may.
+            lines.append(f"[A file that is linked, not attached: {part.file_data.file_uri}]")
+    return "\n".join(lines)
 
 
-def history(session: Session, current_invocation_id: str) -> v1.History:
-    """The user's messages and the final answers of earlier turns, without tool traffic or rewound turns."""
-    turns: dict[str, dict[v1.Role.ValueType, str]] = {}
+def earlier_turns(session: Session, current_invocation_id: str) -> list[list[Event]]:
+    """The user's messages and the final answers of each, without tool traffic or rewound turns."""
+    turns: dict[str, list[Event]] = {}
     for event in session.events:
         if event.actions.rewind_before_invocation_id in turns:
             while turns.popitem()[0] != event.actions.rewind_before_invocation_id:
                 pass
         elif event.invocation_id != current_invocation_id and event.is_final_response():
-            turn = turns.setdefault(event.invocation_id, {})
-            if said := text(event.content):
-                turn[v1.ROLE_USER if event.author == "user" else v1.ROLE_ASSISTANT] = said
-    messages = (v1.HistoryMessage(role=role, text=said) for turn in turns.values() for role, said in turn.items())
+            turns.setdefault(event.invocation_id, []).append(event)
+    return list(turns.values())
+
+
+def history(session: Session, current_invocation_id: str) -> v1.History:
+    messages: list[v1.HistoryMessage] = []
+    for turn in earlier_turns(session, current_invocation_id):
+        last_said = {
+            v1.ROLE_USER if event.author == "user" else v1.ROLE_ASSISTANT: said
+            for event in turn
+            if (said := text(event.content))
+        }
+        messages += (v1.HistoryMessage(role=role, text=said) for role, said in last_said.items())
     return v1.History(messages=messages)
-
-
-def attachments(content: types.Content | None) -> list[v1.Attachment]:
-    blobs = [part.inline_data for part in _parts(content) if part.inline_data]
-    return [
-        v1.Attachment(name=_file_name(blob), media_type=blob.mime_type or "", data=blob.data or b"") for blob in blobs
-    ]
-
-
-def _file_name(blob: types.Blob) -> str:
-    # VeADK gives a file's whole path as its display name.
-    name = (blob.display_name or "").replace("\\", "/").rpartition("/")[2]
-    return name or "attachment" + (mimetypes.guess_extension(blob.mime_type or "") or "")
 
 
 def _parts(content: types.Content | None) -> list[types.Part]:

@@ -15,7 +15,7 @@ from google.protobuf.json_format import MessageToDict
 
 from handoff import AsyncClient, v1
 from handoff._text import AnswerText
-from handoff.adk import _conversation
+from handoff.adk import _conversation, _files
 
 # ADK keeps state under `temp:` for one turn and never stores it.
 TARGET_KEY = "temp:handoff_target"
@@ -38,7 +38,7 @@ class TeamAgent(BaseAgent):
                 _conversation.text(ctx.user_content),
                 session_id=_conversation.session_id(ctx.session),
                 history=_conversation.history(ctx.session, ctx.invocation_id),
-                attachments=_conversation.attachments(ctx.user_content),
+                attachments=await _files.attachments(ctx),
                 **ctx.session.state[TARGET_KEY],
                 **self.run_options,
             )
@@ -55,13 +55,16 @@ class TeamAgent(BaseAgent):
                 with suppress(grpc.RpcError, asyncio.TimeoutError):
                     await asyncio.wait_for(run.cancel(), timeout=5)
                 raise
-            saved = await _save(ctx, client, files)
+            saved = await _files.save(ctx, client, files)
             finished = await run.result()
+        about: dict[str, Any] = {"session_id": run.session_id, "run_id": run.run_id}
+        if finished.warnings:
+            about["warnings"] = [MessageToDict(warning) for warning in finished.warnings]
         yield self._event(
             ctx,
             content=types.Content(role="model", parts=[types.Part(text=finished.output)]),
             actions=EventActions(artifact_delta=saved),
-            custom_metadata={"handoff": {"session_id": run.session_id, "run_id": run.run_id}},
+            custom_metadata={"handoff": about},
             usage_metadata=types.GenerateContentResponseUsageMetadata(
                 prompt_token_count=finished.usage.input_tokens,
                 cached_content_token_count=finished.usage.cached_input_tokens,
@@ -82,22 +85,3 @@ class TeamAgent(BaseAgent):
 
     def _event(self, ctx: InvocationContext, **fields: Any) -> Event:
         return Event(invocation_id=ctx.invocation_id, author=self.name, branch=ctx.branch, **fields)
-
-
-async def _save(ctx: InvocationContext, client: AsyncClient, files: list[v1.Artifact]) -> dict[str, int]:
-    """Copies files to the runner's artifact service, if it has one, and returns their versions."""
-    if ctx.artifact_service is None:
-        return {}
-    versions = {}
-    for file in files:
-        data = await client.fetch(_conversation.session_id(ctx.session), file.name)
-        # To ADK a `user:` prefix means all of a user's sessions, which is not a model's choice to make.
-        name = file.name.replace(":", "_")
-        versions[name] = await ctx.artifact_service.save_artifact(
-            app_name=ctx.app_name,
-            user_id=ctx.user_id,
-            session_id=ctx.session.id,
-            filename=name,
-            artifact=types.Part.from_bytes(data=data, mime_type=file.media_type),
-        )
-    return versions

@@ -44,6 +44,7 @@ class CreateAgentToolset(BaseToolset):
         token: str | None = None,
         tls: Tls | None = None,
         model_name: str | Sequence[str] = (),
+        instruction: str = "",
         client_tools: Iterable[Tool | Callable[..., Any]] = (),
         require_approval: Sequence[str] = (),
         approve: Approver | None = None,
@@ -60,6 +61,7 @@ class CreateAgentToolset(BaseToolset):
         self._connect = partial(AsyncClient, address, token=token, tls=tls)
         self._run_options = {
             "model_name": [model_name] if isinstance(model_name, str) else model_name,
+            "instruction": instruction,
             "tools": list(client_tools),
             "require_approval": require_approval,
             "approve": approve,

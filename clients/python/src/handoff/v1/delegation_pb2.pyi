@@ -711,17 +711,21 @@ class GetArtifactRequest(google.protobuf.message.Message):
 
     SESSION_ID_FIELD_NUMBER: builtins.int
     NAME_FIELD_NUMBER: builtins.int
+    PATH_FIELD_NUMBER: builtins.int
     session_id: builtins.str
     """The session."""
     name: builtins.str
-    """The file's name, from an artifact event or GetSession."""
+    """The name of one version, from an artifact event or GetSession."""
+    path: builtins.str
+    """In place of `name`: a path in the session's folder, for its latest version. A removed file is NOT_FOUND."""
     def __init__(
         self,
         *,
         session_id: builtins.str = ...,
         name: builtins.str = ...,
+        path: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["name", b"name", "session_id", b"session_id"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["name", b"name", "path", b"path", "session_id", b"session_id"]) -> None: ...
 
 global___GetArtifactRequest = GetArtifactRequest
 

@@ -92,6 +92,8 @@ class _WarningCodeEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._En
     """The budget allowed one more model call, so the answering node was told to wrap up without its tools."""
     WARNING_CODE_GUIDED_DESIGN: _WarningCode.ValueType  # 3
     """The coordinator could not use its tools, so guided design took over."""
+    WARNING_CODE_IMAGE_NOT_SHOWN: _WarningCode.ValueType  # 4
+    """A node went on without an image, which its model refused or which no model would take."""
 
 class WarningCode(_WarningCode, metaclass=_WarningCodeEnumTypeWrapper):
     """The kinds of cause for a Warning."""
@@ -104,6 +106,8 @@ WARNING_CODE_LAST_CALL: WarningCode.ValueType  # 2
 """The budget allowed one more model call, so the answering node was told to wrap up without its tools."""
 WARNING_CODE_GUIDED_DESIGN: WarningCode.ValueType  # 3
 """The coordinator could not use its tools, so guided design took over."""
+WARNING_CODE_IMAGE_NOT_SHOWN: WarningCode.ValueType  # 4
+"""A node went on without an image, which its model refused or which no model would take."""
 global___WarningCode = WarningCode
 
 class _RunState:
@@ -421,7 +425,7 @@ class Attachment(google.protobuf.message.Message):
     MEDIA_TYPE_FIELD_NUMBER: builtins.int
     DATA_FIELD_NUMBER: builtins.int
     name: builtins.str
-    """A file name with no folder. One that the session already has gets a suffix."""
+    """A file name with no folder. If the session has a file of that path, this is its new version."""
     media_type: builtins.str
     """Such as text/csv. Empty: guessed from the name."""
     data: builtins.bytes
@@ -681,27 +685,37 @@ global___ApprovalRequest = ApprovalRequest
 
 @typing.final
 class Artifact(google.protobuf.message.Message):
-    """A file of the session. It never changes; GetArtifact fetches it."""
+    """One version of a file of the session. It never changes; GetArtifact fetches it."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     NAME_FIELD_NUMBER: builtins.int
     MEDIA_TYPE_FIELD_NUMBER: builtins.int
     SIZE_FIELD_NUMBER: builtins.int
+    PATH_FIELD_NUMBER: builtins.int
+    IS_RESULT_FIELD_NUMBER: builtins.int
     name: builtins.str
     """Unique in the session."""
     media_type: builtins.str
     """Such as image/png."""
     size: builtins.int
     """In bytes."""
+    path: builtins.str
+    """Its place in the session's folder, such as charts/sales.png, which all its versions share. It is relative, has
+    slashes between its parts, and never leaves the folder.
+    """
+    is_result: builtins.bool
+    """It holds a result that was too long for a prompt, and was not made for the user."""
     def __init__(
         self,
         *,
         name: builtins.str = ...,
         media_type: builtins.str = ...,
         size: builtins.int = ...,
+        path: builtins.str = ...,
+        is_result: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["media_type", b"media_type", "name", b"name", "size", b"size"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["is_result", b"is_result", "media_type", b"media_type", "name", b"name", "path", b"path", "size", b"size"]) -> None: ...
 
 global___Artifact = Artifact
 
