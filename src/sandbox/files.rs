@@ -54,11 +54,11 @@ pub struct FileReport {
 
 #[derive(Serialize)]
 pub struct SavedFile {
-    name: String,
-    size: u64,
-    /// Its path, unless that is its name.
+    /// Its path, unless that is its name. It comes first, since it is what a model should call the file.
     #[serde(skip_serializing_if = "Option::is_none")]
     written_as: Option<String>,
+    name: String,
+    size: u64,
 }
 
 /// One call's traffic between a session and a folder.

@@ -133,7 +133,7 @@ fn sections(mut grid: Grid, merges: &[Dimensions], heading: &str) -> Vec<Section
     let mut sections = Vec::new();
     for bounds in starts.windows(2) {
         let rows = &rows[bounds[0]..bounds[1]];
-        let header_at = header_at(rows);
+        let header_at = header_at(rows, merges);
         let headers = header_at.map(|at| headers(&rows[..=at], merges)).unwrap_or_default();
         for (at, row) in rows.iter().enumerate() {
             let is_body = header_at.is_some_and(|header_at| at > header_at);
@@ -168,11 +168,23 @@ fn begins_a_table(rows: &[Row], at: usize) -> bool {
         && first_amounts.is_some_and(|below| below > 0 && rows[at + below - 1].cells.len() > 1)
 }
 
-fn header_at(rows: &[Row]) -> Option<usize> {
+fn header_at(rows: &[Row], merges: &[Dimensions]) -> Option<usize> {
     let left = rows.iter().filter_map(|row| row.cells.keys().next()).min()?;
     let width = |row: &Row| row.cells.keys().next_back().map_or(0, |last| (last - left) as usize + 1);
     let at = table::header_at(&rows.iter().map(|row| (row.cells.len(), width(row))).collect::<Vec<_>>());
-    (!rows[at].has_amounts()).then_some(at)
+    (!rows[at].has_amounts()).then(|| at + usize::from(has_two_levels(&rows[at..], merges)))
+}
+
+/// Whether the second of `rows` belongs to the header too, with a name for each column of a cell that spans several.
+fn has_two_levels(rows: &[Row], merges: &[Dimensions]) -> bool {
+    let [upper, lower, body, ..] = rows else { return false };
+    let merges = || merges.iter().filter(|merge| merge.start.0 == upper.number);
+    let splits_a_cell = merges()
+        .filter(|merge| merge.start.1 < merge.end.1)
+        .any(|merge| lower.cells.range(merge.start.1..=merge.end.1).count() > 1);
+    // In a table of nothing but text, the first row of the body would look the same.
+    let is_no_body = body.has_amounts() || merges().any(|merge| merge.end.0 == lower.number);
+    splits_a_cell && is_no_body && lower.number == upper.number + 1 && !lower.has_amounts()
 }
 
 /// By column. `rows` end with the header. A cell that is merged sideways heads each of its columns, and one that does so
@@ -193,6 +205,10 @@ fn headers(rows: &[Row], merges: &[Dimensions]) -> BTreeMap<u32, String> {
                 *header = format!("{} {header}", group.text);
             }
         }
+    }
+    // A column that is not split may be named in the upper row alone.
+    for (column, cell) in groups.filter(|row| row.cells.len() > 1).into_iter().flat_map(|row| row.cells) {
+        headers.entry(*column).or_insert_with(|| cell.text.clone());
     }
     headers.into_iter().map(|(column, header)| (column, shorten(&header, table::MAX_LABEL_CHARS))).collect()
 }

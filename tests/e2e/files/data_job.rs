@@ -56,10 +56,6 @@ async fn code_is_written_fixed_and_run_again_and_its_chart_comes_out() {
     };
     run(&["Chart the North's revenue", "--attach", sales, "--out", "out"]).await;
     run(&["Which month was best?", "--out", "later"]).await;
-    if let Ok(path) = std::env::var("DUMP") {
-        fs::write(path, json!(model.requests().iter().map(|r| r.body.clone()).collect::<Vec<_>>()).to_string())
-            .unwrap();
-    } // DUMP
 
     assert!(model.request(0).mentions("2026-01,South,9500"));
     assert_error(&last_result(&model.request(2)), &["KeyError: 'sales'"]);

@@ -174,6 +174,11 @@ impl Request {
         self.contents("user").join("\n")
     }
 
+    /// The last line from the user that is JSON of this type, whatever the server has put after it.
+    pub fn json_line<T: serde::de::DeserializeOwned>(&self) -> Option<T> {
+        self.user_text().lines().rev().find_map(|line| serde_json::from_str(line).ok())
+    }
+
     /// Whether any message's content has `text`.
     pub fn mentions(&self, text: &str) -> bool {
         self.messages().iter().flat_map(texts).any(|content| content.contains(text))

@@ -25,7 +25,7 @@ impl Probe {
     /// The model calls the node's first tool with the user's message as arguments, and answers with the result.
     pub async fn start(setup: Setup) -> Self {
         let model = Model::start(|request| match request.tool_results().pop() {
-            None => Reply::call(request.tool_names()[0], request.contents("user").last().unwrap()),
+            None => Reply::call(request.tool_names()[0], request.json_line::<Value>().unwrap()),
             Some(result) => Reply::text(result.to_string()),
         })
         .await;

@@ -89,7 +89,7 @@ impl Lab {
 /// Makes the calls in the last user message one after another, and answers with their results.
 async fn relay() -> Model {
     Model::start(|request| {
-        let calls: Vec<(String, Value)> = serde_json::from_str(request.user_text().lines().last().unwrap()).unwrap();
+        let calls: Vec<(String, Value)> = request.json_line().unwrap();
         match calls.get(request.round()) {
             Some((name, arguments)) => Reply::call(name, arguments),
             None => Reply::text(json!(request.contents("tool")).to_string()),
