@@ -50,7 +50,7 @@ async fn a_hit_cites_its_file_and_heading() {
     let result = probe.call("local_kb:docs", json!({"query": "How long is my holiday?", "top_k": 1})).await;
     let hit = json!({"content": "Holidays\nEveryone gets 25 days.", "metadata": {"file": "hr/leave.md", "heading": "Leave > Holidays"}});
     assert_eq!(result, json!([{"resource_ref": "local_kb:docs", "name": "docs", "entries": [hit]}]));
-    assert_eq!(probe.model.request(0).tool_names(), ["search_selected_knowledge"]);
+    assert_eq!(probe.model.request(0).tool_names(), ["search_selected_knowledge", "read_file"]);
 
     let row = json!({"content": "item: toner\nprice: 61", "metadata": {"file": "prices.csv", "line": 3}});
     assert_eq!(search(&probe, "toner").await, [row]);

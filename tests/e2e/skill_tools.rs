@@ -22,7 +22,10 @@ async fn a_node_sees_names_first_and_instructions_when_it_asks() {
     let results = call_saved(&server, &["local:forms"], &calls).await;
 
     let first = model.request(0);
-    assert_eq!(first.tool_names(), ["list_skills", "load_skill", "load_skill_resource", "run_skill_script"]);
+    assert_eq!(
+        first.tool_names(),
+        ["list_skills", "load_skill", "load_skill_resource", "run_skill_script", "read_file"]
+    );
     assert_has(first.system(), "Fills {in} forms.");
     assert!(!first.mentions("Then go on"));
     assert_eq!(results[0], json!({"skills": [{"name": "forms", "description": "Fills {in} forms."}]}));

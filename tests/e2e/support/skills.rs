@@ -7,7 +7,7 @@ use super::{Model, Reply, Server, proto::*, teams::*};
 /// A model that makes the calls that the user's message lists, and answers with the results that it was sent.
 pub async fn puppet() -> Model {
     Model::start(|request| {
-        let calls: Vec<(String, Value)> = serde_json::from_str(request.contents("user").last().unwrap()).unwrap();
+        let calls: Vec<(String, Value)> = request.json_line().unwrap();
         match request.round() {
             0 => calls.iter().fold(Reply::empty(), |reply, (name, arguments)| reply.and_call(name, arguments)),
             _ => Reply::text(json!(request.tool_results()).to_string()),
