@@ -1,7 +1,7 @@
 //! Holds the stored format to the examples in `tests/data/stores/golden`: one JSON value a line, in a file for each
 //! kind of payload. A released line never changes.
 //!
-//! Every line must decode, and encode to at least what it says. While they are decoded, serde names all the variants
+//! Every line must decode, and encode to the same but for defaults. While they are decoded, serde names all the variants
 //! and fields that each type has, so one without an example is noticed with no list to keep.
 
 use std::{
@@ -24,16 +24,18 @@ use crate::store;
 
 #[test]
 fn every_stored_variant_and_field_has_an_example_that_still_reads() {
-    let census = Census::default();
-    check::<Fact>("facts", &census);
-    check::<StoredRow<Fact>>("rows", &census);
-    check::<Request>("requests", &census);
-    check::<Team>("teams", &census);
-    check::<RunCommand>("commands", &census);
-    check::<Snapshot>("collections", &census);
-    check::<Created>("creations", &census);
-    check::<store::Details>("details", &census);
-    let missing = census.missing();
+    let (read, written) = (Census::default(), Census::default());
+    check::<Fact>("facts", &read, &written);
+    check::<StoredRow<Fact>>("rows", &read, &written);
+    check::<Request>("requests", &read, &written);
+    check::<Team>("teams", &read, &written);
+    check::<RunCommand>("commands", &read, &written);
+    check::<Snapshot>("collections", &read, &written);
+    check::<Created>("creations", &read, &written);
+    check::<store::Details>("details", &read, &written);
+    // A field's default may be read and never written, but some value of the field must be.
+    let missing = [read.missing(Part::Variant), read.missing(Part::Field), written.missing(Part::Field)];
+    let missing = BTreeSet::from_iter(missing.concat());
     assert!(missing.is_empty(), "add a line to a file in tests/data/stores/golden that has: {missing:#?}");
 }
 
@@ -46,36 +48,43 @@ fn a_new_variant_or_field_is_noticed() {
     }
     let census = Census::default();
     census.count::<Vec<Grown>>(&serde_json::json!([{"Old": {"kept": 1, "added": null}}]));
-    assert_eq!(census.missing(), ["Grown.New", "Old.added"]);
+    assert_eq!([census.missing(Part::Variant), census.missing(Part::Field)], [["Grown.New"], ["Old.added"]]);
 }
 
-fn check<T: Serialize + DeserializeOwned>(file: &str, census: &Census) {
+fn check<T: Serialize + DeserializeOwned>(file: &str, read: &Census, written: &Census) {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/data/stores/golden/{file}.jsonl"));
     for line in std::fs::read_to_string(path).unwrap().lines() {
         let decoded: T = store::decode(line.as_bytes()).unwrap_or_else(|error| panic!("{file}: {line}: {error}"));
         let (example, encoded) = (serde_json::from_str(line).unwrap(), serde_json::to_value(decoded).unwrap());
-        assert!(includes(&encoded, &example), "{file}: {line} is now written as {encoded}");
-        census.count::<T>(&example);
+        assert!(agree(&encoded, &example), "{file}: {line} is now written as {encoded}");
+        read.count::<T>(&example);
+        written.count::<T>(&encoded);
     }
 }
 
-fn includes(whole: &Value, part: &Value) -> bool {
-    match (whole, part) {
-        (Value::Object(whole), Value::Object(part)) => {
-            part.iter().all(|(name, part)| whole.get(name).is_some_and(|whole| includes(whole, part)))
+/// Whether two values are equal wherever both say something.
+fn agree(one: &Value, other: &Value) -> bool {
+    match (one, other) {
+        (Value::Object(one), Value::Object(other)) => {
+            one.iter().all(|(name, one)| other.get(name).is_none_or(|other| agree(one, other)))
         }
-        (Value::Array(whole), Value::Array(part)) => {
-            whole.len() >= part.len() && whole.iter().zip(part).all(|(whole, part)| includes(whole, part))
-        }
-        _ => whole == part,
+        (Value::Array(one), Value::Array(other)) => one.iter().zip(other).all(|(one, other)| agree(one, other)),
+        _ => one == other,
     }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Part {
+    Variant,
+    Field,
 }
 
 type Names = &'static [&'static str];
+type TypeKey = (Part, String, Names);
 
 /// For each type, by its name and the names of its variants or fields: those that an example has.
 #[derive(Default)]
-struct Census(RefCell<BTreeMap<(String, Names), BTreeSet<String>>>);
+struct Census(RefCell<BTreeMap<TypeKey, BTreeSet<String>>>);
 
 impl Census {
     fn count<T: DeserializeOwned>(&self, example: &Value) {
@@ -83,18 +92,18 @@ impl Census {
     }
 
     /// A null or an empty list says nothing of the type inside it, so it is no example of its field.
-    fn note(&self, type_name: &str, names: Names, value: &Value) {
+    fn note(&self, part: Part, type_name: &str, names: Names, value: &Value) {
         let is_telling = |value: &Value| !value.is_null() && !value.as_array().is_some_and(Vec::is_empty);
         let mut census = self.0.borrow_mut();
-        let seen = census.entry((type_name.to_owned(), names)).or_default();
+        let seen = census.entry((part, type_name.to_owned(), names)).or_default();
         seen.extend(value.as_str().map(str::to_owned));
         let fields = value.as_object().into_iter().flatten();
         seen.extend(fields.filter(|(_, value)| is_telling(value)).map(|(name, _)| name.clone()));
     }
 
-    fn missing(&self) -> Vec<String> {
+    fn missing(&self, part: Part) -> Vec<String> {
         let mut missing = Vec::new();
-        for ((type_name, names), seen) in self.0.borrow().iter() {
+        for ((_, type_name, names), seen) in self.0.borrow().iter().filter(|(key, _)| key.0 == part) {
             missing
                 .extend(names.iter().filter(|name| !seen.contains(**name)).map(|name| format!("{type_name}.{name}")));
         }
@@ -157,7 +166,7 @@ impl<'a> Deserializer<'a> for Example<'a> {
         fields: Names,
         visitor: V,
     ) -> Result<V::Value, Error> {
-        self.census.note(name, fields, self.value);
+        self.census.note(Part::Field, name, fields, self.value);
         self.deserialize_any(visitor)
     }
 
@@ -167,7 +176,7 @@ impl<'a> Deserializer<'a> for Example<'a> {
         variants: Names,
         visitor: V,
     ) -> Result<V::Value, Error> {
-        self.census.note(name, variants, self.value);
+        self.census.note(Part::Variant, name, variants, self.value);
         match self.fields().next() {
             Some((_, content)) => visitor.visit_enum(content),
             None => self.value.deserialize_enum(name, variants, visitor),
@@ -207,7 +216,7 @@ impl<'a> VariantAccess<'a> for Example<'a> {
     }
 
     fn struct_variant<V: Visitor<'a>>(self, fields: Names, visitor: V) -> Result<V::Value, Error> {
-        self.census.note(self.key, fields, self.value);
+        self.census.note(Part::Field, self.key, fields, self.value);
         self.deserialize_any(visitor)
     }
 }
