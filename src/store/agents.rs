@@ -13,10 +13,9 @@ use super::{
 async fn current_collection(sql: &Sql, session: SessionKey) -> Result<Option<CollectionHead>> {
     let select = "SELECT id, spent, spent_digest, spent_result FROM collections
         WHERE session = $1 AND expires > (SELECT now FROM clock)";
-    Ok(sql.first(select, args![session]).await?.map(|mut row| CollectionHead {
-        id: row.text(),
-        spent: row.flag().then(|| Spent { request_digest: row.text(), result: row.bytes() }),
-    }))
+    let row: Option<(String, bool, String, Bytes)> = sql.first(select, args![session]).await?;
+    let Some((id, is_spent, request_digest, result)) = row else { return Ok(None) };
+    Ok(Some(CollectionHead { id, spent: is_spent.then_some(Spent { request_digest, result }) }))
 }
 
 impl Store {
@@ -55,7 +54,7 @@ impl Store {
         self.read(move |sql| async move {
             let select =
                 "SELECT payload FROM collections WHERE session = $1 AND id = $2 AND expires > (SELECT now FROM clock)";
-            Ok(sql.first(select, args![session, &id]).await?.map(|mut row| row.bytes()))
+            sql.first(select, args![session, &id]).await
         })
         .await
     }
@@ -115,7 +114,7 @@ impl Store {
         let name = name.to_owned();
         self.read(move |sql| async move {
             let select = "SELECT payload FROM agents WHERE session = $1 AND name = $2";
-            Ok(sql.first(select, args![session, &name]).await?.map(|mut row| row.bytes()))
+            sql.first(select, args![session, &name]).await
         })
         .await
     }
@@ -124,7 +123,7 @@ impl Store {
     pub async fn agents(&self, session: SessionKey) -> Result<Vec<(String, String)>> {
         self.read(move |sql| async move {
             let select = "SELECT name, description FROM agents WHERE session = $1 ORDER BY name";
-            Ok(sql.all(select, args![session]).await?.iter_mut().map(|row| (row.text(), row.text())).collect())
+            sql.all(select, args![session]).await
         })
         .await
     }

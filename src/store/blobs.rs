@@ -10,7 +10,7 @@ use super::{
 
 /// The lock keeps retention from removing the blob before its new use is committed.
 async fn lock_blob(sql: &Sql, digest: &str) -> Result<bool> {
-    Ok(sql.first("SELECT 1 FROM blobs WHERE digest = $1 FOR UPDATE", args![digest]).await?.is_some())
+    sql.any("SELECT 1 FROM blobs WHERE digest = $1 FOR UPDATE", args![digest]).await
 }
 
 async fn use_blob(sql: &Sql, session: SessionKey, digest: &str) -> Result<()> {
@@ -48,9 +48,7 @@ impl Store {
 
     pub async fn blob(&self, digest: &str) -> Result<Option<Bytes>> {
         let digest = digest.to_owned();
-        self.read(move |sql| async move {
-            Ok(sql.first("SELECT data FROM blobs WHERE digest = $1", args![&digest]).await?.map(|mut row| row.bytes()))
-        })
-        .await
+        self.read(move |sql| async move { sql.first("SELECT data FROM blobs WHERE digest = $1", args![&digest]).await })
+            .await
     }
 }

@@ -1,10 +1,12 @@
 //! A session's earlier turns, for prompts. Reading them costs the same however long the session or any turn is.
 
+use bytes::Bytes;
+
 use super::{
     Result, RunKey, SessionKey,
     history::Details,
     runs::state_of_code,
-    sql::{Dialect, Row, Sql, args},
+    sql::{Dialect, FromRow, Row, Sql, args},
     turn_budget::TurnBudget,
 };
 use crate::base::{Failure, RunState, TurnRecord, cut_middle_of};
@@ -38,12 +40,15 @@ impl Excerpt {
     fn whole(text: String) -> Self {
         Self { whole_size: text.len(), text }
     }
+}
 
-    fn read(row: &mut Row) -> Self {
-        let whole_size = row.size();
+impl FromRow for Excerpt {
+    fn read(row: &mut Row) -> Option<Self> {
+        // In SQLite, a part of an empty blob is null.
+        let (whole_size, start, end): (usize, Option<Bytes>, Option<Bytes>) = row.take()?;
         // The two ends may meet inside a character.
-        let bytes = [row.bytes(), row.bytes()].concat();
-        Self { whole_size, text: String::from_utf8_lossy(&bytes).into_owned() }
+        let bytes = [start.unwrap_or_default(), end.unwrap_or_default()].concat();
+        Some(Self { whole_size, text: String::from_utf8_lossy(&bytes).into_owned() })
     }
 }
 
@@ -118,11 +123,11 @@ pub async fn before(sql: &Sql, session: SessionKey, run: RunKey, max_bytes: usiz
         Dialect::Postgres => select_turns!("message", "output"),
     };
     let end_bytes = max_bytes.min(1 << 29);
-    let rows = sql.all(select, args![session, RunKey(oldest.key), run, end_bytes]).await?;
-    let turns = rows.into_iter().zip(allowances).map(|(mut row, allowance)| {
-        let state = state_of_code(row.size());
-        let Details { failure, record, .. } = Details::decode(&row.bytes());
-        let (message, output) = (Excerpt::read(&mut row), Excerpt::read(&mut row));
+    let rows: Vec<(usize, Bytes, Excerpt, Excerpt)> =
+        sql.all(select, args![session, RunKey(oldest.key), run, end_bytes]).await?;
+    let turns = rows.into_iter().zip(allowances).map(|((state, details, message, output), allowance)| {
+        let state = state_of_code(state);
+        let Details { failure, record, .. } = Details::decode(&details);
         // The record is never cut, but it cannot take all of the turn's room either.
         let room = allowance.bytes.saturating_sub(record.size()).max(allowance.bytes / 2);
         let (message, output) = fit(message, output, room);
@@ -136,11 +141,11 @@ async fn share_out(sql: &Sql, session: SessionKey, mut before: RunKey, max_bytes
         ORDER BY key DESC LIMIT $3";
     let mut budget = TurnBudget::new(max_bytes);
     loop {
-        let rows = sql.all(sizes, args![session, before, TURNS_PER_QUERY]).await?;
+        let rows: Vec<(RunKey, usize)> = sql.all(sizes, args![session, before, TURNS_PER_QUERY]).await?;
         let is_last_page = rows.len() < TURNS_PER_QUERY;
-        for mut row in rows {
-            before = RunKey(row.int());
-            if !budget.offer(before.0, row.size()) {
+        for (key, size) in rows {
+            before = key;
+            if !budget.offer(before.0, size) {
                 return Ok(budget);
             }
         }

@@ -7,7 +7,7 @@ use bytes::{Bytes, BytesMut};
 use super::{
     Error, Limits, NewFile, Result, RunKey, SessionKey, Store,
     sessions::{Locked, ROW_BYTES},
-    sql::{Row, Sql, args},
+    sql::{FromRow, Row, Sql, args},
 };
 use crate::base::Artifact;
 
@@ -21,6 +21,7 @@ const RESULT: i64 = 1;
 const SUBFOLDER: i64 = 2;
 
 /// Where a new file goes in the session's folder.
+#[derive(Clone)]
 pub enum Placement {
     /// At the top, under the unique name that it gets. It replaces nothing.
     Beside,
@@ -68,14 +69,14 @@ struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     async fn new(sql: &'a Sql, session: SessionKey, limits: &'a Limits) -> Result<Self> {
-        let rows = sql.all("SELECT name, path, kind, is_current FROM files WHERE session = $1", args![session]).await?;
+        let rows: Vec<(String, String, i64, bool)> =
+            sql.all("SELECT name, path, kind, is_current FROM files WHERE session = $1", args![session]).await?;
         let (names, current) = Default::default();
         let mut writer = Self { sql, session, limits, names, rows: rows.len(), results: 0, current, bytes: 0 };
-        for mut row in rows {
-            let (name, path, kind) = (row.text(), row.text(), row.int());
+        for (name, path, kind, is_current) in rows {
             writer.names.insert(name.to_lowercase());
             writer.results += usize::from(kind == RESULT);
-            if row.flag() {
+            if is_current {
                 writer.current.push((name, path, kind));
             }
         }
@@ -176,23 +177,25 @@ pub async fn attach(sql: &Sql, session: &Locked, files: Vec<NewFile>, run: RunKe
 pub async fn at_start(sql: &Sql, session: SessionKey, run: RunKey) -> Result<FilesAtStart> {
     let select = "SELECT name, media_type, size, path, kind, is_current, attached_to FROM files
         WHERE session = $1 AND (kind = $2 OR number = 0) ORDER BY number";
-    let rows = sql.all(select, args![session, FILE]).await?;
+    let rows: Vec<(Artifact, bool, Option<RunKey>)> = sql.all(select, args![session, FILE]).await?;
     let mut files = FilesAtStart { attachments: Vec::new(), paths: Vec::new(), any: !rows.is_empty() };
-    for mut row in rows {
-        let artifact = read_artifact(&mut row);
-        if row.flag() && !artifact.is_result {
+    for (artifact, is_current, attached_to) in rows {
+        if is_current && !artifact.is_result {
             files.paths.push(artifact.path.clone());
         }
-        if row.optional_int() == Some(run.0) {
+        if attached_to == Some(run) {
             files.attachments.push(artifact);
         }
     }
     Ok(files)
 }
 
-fn read_artifact(row: &mut Row) -> Artifact {
-    let (name, media_type, size) = (row.text(), row.text(), row.size() as u64);
-    Artifact { name, media_type, size, path: row.text(), is_result: row.int() == RESULT }
+/// From the columns `name, media_type, size, path, kind`.
+impl FromRow for Artifact {
+    fn read(row: &mut Row) -> Option<Self> {
+        let (name, media_type, size, path, kind): (_, _, _, _, i64) = row.take()?;
+        Some(Self { name, media_type, size, path, is_result: kind == RESULT })
+    }
 }
 
 impl Store {
@@ -239,7 +242,7 @@ impl Store {
         self.read(move |sql| async move {
             let select =
                 "SELECT name, media_type, size, path, kind FROM files WHERE session = $1 AND kind <> $2 ORDER BY number";
-            Ok(sql.all(select, args![session, SUBFOLDER]).await?.iter_mut().map(read_artifact).collect())
+            sql.all(select, args![session, SUBFOLDER]).await
         })
         .await
     }
@@ -249,9 +252,7 @@ impl Store {
             let select = "SELECT kind, is_current, name, media_type, size, path, kind FROM files
                 WHERE session = $1 ORDER BY number";
             let mut folder = SessionFolder::default();
-            for mut row in sql.all(select, args![session]).await? {
-                let (kind, is_current) = (row.int(), row.flag());
-                let artifact = read_artifact(&mut row);
+            for (kind, is_current, artifact) in sql.all::<(i64, bool, Artifact)>(select, args![session]).await? {
                 match (kind, is_current) {
                     (SUBFOLDER, true) => folder.subfolders.push(artifact.path),
                     (SUBFOLDER, false) => {}
@@ -273,7 +274,7 @@ impl Store {
             let select = "SELECT c.data FROM files f JOIN sessions s ON s.key = f.session
                 LEFT JOIN chunks c ON c.session = f.session AND c.file = f.number AND c.part = $3
                 WHERE f.session = $1 AND f.name = $2";
-            Ok(sql.first(select, args![session, &name, index]).await?.map(|mut row| row.bytes()))
+            Ok(sql.first::<Option<Bytes>>(select, args![session, &name, index]).await?.map(Option::unwrap_or_default))
         })
         .await
     }

@@ -1,10 +1,11 @@
 //! A session's past runs: as pages for callers, and as what a new run starts from.
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{
     Outcome, Result, RunHead, RunKey, RunSummary, SessionContents, SessionKey, Store, conversation, files,
-    runs::{read_head, select_heads},
+    runs::{HeadRow, select_heads},
     sql::args,
 };
 use crate::base::{Failure, TurnRecord, Usage};
@@ -45,11 +46,10 @@ impl Store {
             let sizes = "SELECT key, message_bytes + outcome_bytes FROM runs WHERE session = $1 AND key < $2
                 ORDER BY key DESC LIMIT $3";
             let before = before.unwrap_or(RunKey(i64::MAX));
-            let mut sizes = sql.all(sizes, args![session, before, limit.saturating_add(1)]).await?;
+            let sizes: Vec<(RunKey, usize)> = sql.all(sizes, args![session, before, limit.saturating_add(1)]).await?;
             let (mut keys, mut bytes) = (Vec::new(), 0);
-            for row in sizes.iter_mut().take(limit) {
-                let key = row.int();
-                bytes += row.size();
+            for &(key, size) in sizes.iter().take(limit) {
+                bytes += size;
                 if bytes > PAGE_BYTES && !keys.is_empty() {
                     break;
                 }
@@ -60,11 +60,10 @@ impl Store {
                 ", r.started, r.finished, r.message, r.output, r.details",
                 "WHERE r.session = $1 AND r.key BETWEEN $2 AND $3 ORDER BY r.key DESC"
             );
-            let runs = sql.all(select, args![session, oldest, newest]).await?.into_iter().map(|mut row| {
-                let head = read_head(&mut row, process);
-                let (started, finished) = (row.time().unwrap_or(std::time::UNIX_EPOCH), row.time());
-                let (message, output) = (row.text(), row.text());
-                let Details { failure, usage, record } = Details::decode(&row.bytes());
+            let rows: Vec<(HeadRow, _, _, _, _, Bytes)> = sql.all(select, args![session, oldest, newest]).await?;
+            let runs = rows.into_iter().map(|(head, started, finished, message, output, details)| {
+                let head = head.seen_by(process);
+                let Details { failure, usage, record } = Details::decode(&details);
                 RunSummary { head, message, outcome: Outcome { output, failure, usage, record }, started, finished }
             });
             Ok((runs.collect(), sizes.len() > keys.len()))

@@ -11,12 +11,12 @@ impl Store {
     /// Leaves a message for whoever holds a run. It is dropped if the run is final, and `Full` if 1,000 are waiting.
     pub async fn post(&self, run: RunKey, message: Bytes) -> Result<()> {
         self.write(move |sql| async move {
-            if sql.first("SELECT 1 FROM runs WHERE key = $1 AND state < 2 FOR UPDATE", args![run]).await?.is_none() {
+            if !sql.any("SELECT 1 FROM runs WHERE key = $1 AND state < 2 FOR UPDATE", args![run]).await? {
                 return Ok(());
             }
             let waiting = "SELECT COUNT(*), CAST(SUM(length(message)) AS BIGINT) FROM inbox WHERE run = $1";
-            let waiting = sql.first(waiting, args![run]).await?;
-            if waiting.is_some_and(|mut row| row.size() >= MAX_WAITING || row.size() >= MAX_WAITING_BYTES) {
+            let waiting: Option<(usize, Option<usize>)> = sql.first(waiting, args![run]).await?;
+            if waiting.is_some_and(|(count, bytes)| count >= MAX_WAITING || bytes.unwrap_or(0) >= MAX_WAITING_BYTES) {
                 return Err(Error::Full("too many messages are waiting for the server that has the run".into()));
             }
             sql.execute("INSERT INTO inbox (run, message) VALUES ($1, $2)", args![run, &message]).await.map(drop)
@@ -33,8 +33,7 @@ impl Store {
             let select =
                 "SELECT key, run, message FROM inbox WHERE (SELECT holder FROM runs WHERE key = inbox.run) = $1
                 ORDER BY key";
-            let letter =
-                |mut row: super::sql::Row| Letter { key: row.int(), run: RunKey(row.int()), message: row.bytes() };
+            let letter = |(key, run, message)| Letter { key, run, message };
             Ok(sql.all(select, args![process]).await?.into_iter().map(letter).collect())
         })
         .await

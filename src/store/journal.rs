@@ -32,7 +32,7 @@ async fn append(sql: &Sql, fence: Fence, process: i64, row: Option<Commit>, prog
             let added =
                 sql.execute(insert, args![run, epoch, process, number, last_sequence, progress, &records]).await?;
             let find = "SELECT 1 FROM journal WHERE run = $1 AND number = $2";
-            if added == 0 && sql.first(find, args![run, number]).await?.is_some() {
+            if added == 0 && sql.any(find, args![run, number]).await? {
                 return Ok(Appended::Before);
             }
             added
@@ -43,26 +43,26 @@ async fn append(sql: &Sql, fence: Fence, process: i64, row: Option<Commit>, prog
         }
         None => {
             let check = "SELECT 1 FROM runs WHERE key = $1 AND epoch = $2 AND holder = $3 FOR UPDATE";
-            sql.all(check, args![run, epoch, process]).await?.len()
+            usize::from(sql.any(check, args![run, epoch, process]).await?)
         }
     };
     if held > 0 {
         return Ok(Appended::Now);
     }
     let exists = "SELECT 1 FROM runs r JOIN sessions s ON s.key = r.session WHERE r.key = $1";
-    Err(if sql.first(exists, args![run]).await?.is_some() { Error::Fenced } else { Error::SessionGone })
+    Err(if sql.any(exists, args![run]).await? { Error::Fenced } else { Error::SessionGone })
 }
 
 /// Records how a run stopped. Returns the bytes that the tenant has yet to be charged for.
 async fn stop(sql: &Sql, run: RunKey, state: RunState, outcome: Outcome) -> Result<i64> {
     let sizes = "SELECT journal_bytes + outcome_bytes, message_bytes, length(request),
         (SELECT CAST(SUM(length(records)) AS BIGINT) FROM journal WHERE run = $1) FROM runs WHERE key = $1";
-    let mut row = sql.first(sizes, args![run]).await?.ok_or(Error::SessionGone)?;
-    let (counted, message_bytes, request_bytes, record_bytes) = (row.int(), row.size(), row.size(), row.size());
+    let (counted, message_bytes, request_bytes, record_bytes): (i64, usize, usize, Option<usize>) =
+        sql.first(sizes, args![run]).await?.ok_or(Error::SessionGone)?;
     let record_size = outcome.record.size();
     let details = Details { failure: outcome.failure, usage: outcome.usage, record: outcome.record }.encode();
     let outcome_bytes = outcome.output.len() + details.len();
-    let journal_bytes = record_bytes + request_bytes;
+    let journal_bytes = record_bytes.unwrap_or(0) + request_bytes;
     // A run is a turn of the conversation once it is final, even if it has no text.
     let turn_bytes = if state.is_final() { (message_bytes + outcome.output.len() + record_size).max(1) } else { 0 };
     sql.execute(
@@ -150,10 +150,9 @@ impl Store {
             let sizes = "SELECT key, length(records) FROM journal WHERE run = $1 AND key > $2 AND last_sequence >= $3
                 ORDER BY key LIMIT $4";
             let (mut range, mut bytes) = (None, 0);
-            for mut row in sql.all(sizes, args![run, cursor.0, min_sequence, PAGE_ROWS]).await? {
-                let key = row.int();
+            for (key, size) in sql.all::<(i64, usize)>(sizes, args![run, cursor.0, min_sequence, PAGE_ROWS]).await? {
                 range = Some((range.map_or(key, |(first, _)| first), key));
-                bytes += row.size();
+                bytes += size;
                 if bytes >= PAGE_BYTES {
                     break;
                 }
@@ -162,8 +161,7 @@ impl Store {
             let select = "SELECT records FROM journal WHERE run = $1 AND key BETWEEN $2 AND $3 AND EXISTS (
                     SELECT 1 FROM runs r JOIN sessions s ON s.key = r.session WHERE r.key = $1 AND r.expired = 0
                 ) ORDER BY key";
-            let rows = sql.all(select, args![run, first, last]).await?;
-            Ok((rows.into_iter().map(|mut row| row.bytes()).collect(), Cursor(last)))
+            Ok((sql.all(select, args![run, first, last]).await?, Cursor(last)))
         })
         .await
     }

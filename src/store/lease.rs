@@ -119,8 +119,7 @@ impl Shared {
             )
             .await?;
             if let Some(presence) = presence {
-                for mut row in sql.all("SELECT id FROM processes WHERE id <> $1", args![process]).await? {
-                    let other = row.int();
+                for other in sql.all::<i64>("SELECT id FROM processes WHERE id <> $1", args![process]).await? {
                     if presence.has_ended(other) {
                         sql.execute("DELETE FROM processes WHERE id = $1", args![other]).await?;
                     }

@@ -174,7 +174,7 @@ impl Store {
             let result = call().await;
             let Err(error @ Error::Unavailable(_)) = &result else { return result };
             let since = failing_since.get_or_insert_with(|| {
-                tracing::warn!(%error, "a write failed, and will be tried again");
+                tracing::warn!(%error, "a store call failed, and will be tried again");
                 Instant::now()
             });
             if since.elapsed() >= self.lease_time() || self.shared.stop.is_cancelled() {

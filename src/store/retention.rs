@@ -7,7 +7,7 @@ use tokio::time::{sleep, timeout};
 
 use super::{
     Limits, Result, RunKey, SessionKey, Shared,
-    runs::latest_run,
+    runs::{latest_run, session_of},
     sessions::Locked,
     sql::{Access, Dialect, Sql, args},
 };
@@ -76,16 +76,16 @@ impl Batch {
     /// Returns whether there was anything to do.
     async fn run(mut self, chore: Chore) -> Result<bool> {
         // Replicas take turns.
-        self.sql.all("SELECT 1 FROM handoff_format FOR UPDATE", args![]).await?;
+        self.sql.any("SELECT 1 FROM handoff_format FOR UPDATE", args![]).await?;
         let started = Instant::now();
         let due = self.due(chore).await?;
-        for row in &due {
-            match (chore, *row) {
-                (Chore::IdleSessions, (session, _)) => self.remove_idle_session(session).await?,
-                (Chore::DeletedSessions, (session, _)) => self.remove_remains(session).await?,
-                (Chore::Journals, (session, run)) => self.remove_journal(session, run).await?,
-                (Chore::Collections, (session, _)) => self.remove_collection(session).await?,
-                (Chore::Blobs, _) => self.remove_blob().await?,
+        for &key in &due {
+            match chore {
+                Chore::IdleSessions => self.remove_idle_session(SessionKey(key)).await?,
+                Chore::DeletedSessions => self.remove_remains(SessionKey(key)).await?,
+                Chore::Journals => self.remove_journal(RunKey(key)).await?,
+                Chore::Collections => self.remove_collection(SessionKey(key)).await?,
+                Chore::Blobs => self.remove_blob().await?,
             }
             if started.elapsed() > BATCH_TIME {
                 break;
@@ -101,9 +101,10 @@ impl Batch {
         self.limits.session_lifetime + self.limits.use_slack()
     }
 
-    async fn due(&self, chore: Chore) -> Result<Vec<(SessionKey, RunKey)>> {
+    /// The keys of the sessions or runs that the chore is due for. For blobs, only their number matters.
+    async fn due(&self, chore: Chore) -> Result<Vec<i64>> {
         let (sql, items) = (&self.sql, self.stride.of(BATCH_ITEMS));
-        let rows = match chore {
+        Ok(match chore {
             Chore::IdleSessions => {
                 let select = concat!(
                     "SELECT key FROM sessions s WHERE used < (SELECT now FROM clock) - $2 AND NOT EXISTS (
@@ -116,7 +117,7 @@ impl Batch {
             }
             Chore::DeletedSessions => sql.all("SELECT key FROM deleted_sessions LIMIT $1", args![items]).await?,
             Chore::Journals => {
-                let select = "SELECT session, key FROM runs WHERE finished IS NOT NULL AND expired < 2
+                let select = "SELECT key FROM runs WHERE finished IS NOT NULL AND expired < 2
                     AND finished < (SELECT now FROM clock) - $2 ORDER BY finished LIMIT $1";
                 sql.all(select, args![items, self.limits.event_lifetime]).await?
             }
@@ -128,8 +129,7 @@ impl Batch {
                 let select = "SELECT 1 FROM blobs WHERE NOT EXISTS (SELECT 1 FROM blob_uses WHERE digest = blobs.digest) LIMIT $1";
                 sql.all(select, args![items]).await?
             }
-        };
-        Ok(rows.into_iter().map(|mut row| (SessionKey(row.int()), RunKey(row.int()))).collect())
+        })
     }
 
     async fn remove_idle_session(&mut self, session: SessionKey) -> Result<()> {
@@ -155,9 +155,9 @@ impl Batch {
         Ok(())
     }
 
-    async fn remove_journal(&mut self, session: SessionKey, run: RunKey) -> Result<()> {
+    async fn remove_journal(&mut self, run: RunKey) -> Result<()> {
         let sql = &self.sql;
-        let session = Locked::find(sql, session).await?;
+        let session = Locked::find(sql, session_of(sql, run).await?).await?;
         let bytes = sql.number("SELECT journal_bytes FROM runs WHERE key = $1", args![run]).await?;
         let delete = "DELETE FROM journal WHERE key IN (SELECT key FROM journal WHERE run = $1 LIMIT $2)";
         let limit = self.stride.of(JOURNAL_ROWS);
@@ -181,10 +181,10 @@ impl Batch {
     async fn remove_blob(&self) -> Result<()> {
         let lock = "SELECT digest FROM blobs WHERE NOT EXISTS (SELECT 1 FROM blob_uses WHERE digest = blobs.digest)
             LIMIT 1 FOR UPDATE";
-        if let Some(mut row) = self.sql.first(lock, args![]).await? {
+        if let Some(digest) = self.sql.first::<String>(lock, args![]).await? {
             let delete =
                 "DELETE FROM blobs WHERE digest = $1 AND NOT EXISTS (SELECT 1 FROM blob_uses WHERE digest = $1)";
-            self.sql.execute(delete, args![&row.text()]).await?;
+            self.sql.execute(delete, args![&digest]).await?;
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use super::{
     Begun, Claim, Claimed, Durable, Error, Fence, Holder, NewRun, Result, RunHead, RunKey, SessionKey, Store, files,
     sessions::{Locked, ROW_BYTES},
-    sql::{Row, Sql, args},
+    sql::{FromRow, Row, Sql, args},
 };
 use crate::base::{RunState, Tenant};
 
@@ -15,7 +15,7 @@ macro_rules! latest_run {
 }
 pub(super) use latest_run;
 
-/// A query whose rows start with what `read_head` takes. The run is `r`.
+/// A query whose rows start with a `HeadRow`. The run is `r`.
 macro_rules! select_heads {
     ($rest:expr) => {
         select_heads!("", $rest)
@@ -51,33 +51,53 @@ pub fn state_of_code(code: usize) -> RunState {
     STATES.get(code).copied().unwrap_or(RunState::Failed)
 }
 
-pub fn read_head(row: &mut Row, process: i64) -> RunHead {
-    RunHead {
-        key: RunKey(row.int()),
-        session: SessionKey(row.int()),
-        tenant: Tenant::new(&row.text()),
-        session_id: row.text(),
-        run_id: row.text(),
-        request_digest: row.text(),
-        state: state_of_code(row.size()),
-        holder: match row.optional_int() {
+/// The columns that `select_heads!` starts with.
+pub struct HeadRow {
+    /// Its holder is yet to be filled in.
+    head: RunHead,
+    holder: Option<i64>,
+}
+
+impl FromRow for HeadRow {
+    fn read(row: &mut Row) -> Option<Self> {
+        let (key, session, tenant, session_id, run_id, request_digest): (_, _, String, _, _, _) = row.take()?;
+        let (state, holder, epoch, detach, expired, executor): (usize, _, _, _, _, _) = row.take()?;
+        let head = RunHead {
+            key,
+            session,
+            tenant: Tenant::new(&tenant),
+            session_id,
+            run_id,
+            request_digest,
+            state: state_of_code(state),
+            holder: Holder::Nobody,
+            epoch,
+            detach,
+            expired,
+            executor,
+        };
+        Some(Self { head, holder })
+    }
+}
+
+impl HeadRow {
+    pub fn seen_by(self, process: i64) -> RunHead {
+        let holder = match self.holder {
             None => Holder::Nobody,
             Some(holder) if holder == process => Holder::ThisProcess,
             Some(_) => Holder::Another,
-        },
-        epoch: row.int() as u32,
-        detach: row.flag(),
-        expired: row.flag(),
-        executor: row.int() as u32,
+        };
+        RunHead { holder, ..self.head }
     }
 }
 
 async fn by_key(sql: &Sql, run: RunKey, process: i64) -> Result<Option<RunHead>> {
-    Ok(sql.first(select_heads!("WHERE r.key = $1"), args![run]).await?.map(|mut row| read_head(&mut row, process)))
+    let row: Option<HeadRow> = sql.first(select_heads!("WHERE r.key = $1"), args![run]).await?;
+    Ok(row.map(|row| row.seen_by(process)))
 }
 
 async fn by_id(sql: &Sql, session: SessionKey, run_id: Option<&str>, process: i64) -> Result<Option<RunHead>> {
-    let row = match run_id {
+    let row: Option<HeadRow> = match run_id {
         Some(id) => {
             // Asked for `id = $2`, PostgreSQL may read all of the session's runs through another index.
             let named = select_heads!(
@@ -87,10 +107,10 @@ async fn by_id(sql: &Sql, session: SessionKey, run_id: Option<&str>, process: i6
         }
         None => sql.first(select_heads!(concat!("WHERE r.key = (", latest_run!("$1"), ")")), args![session]).await?,
     };
-    Ok(row.map(|mut row| read_head(&mut row, process)))
+    Ok(row.map(|row| row.seen_by(process)))
 }
 
-async fn session_of(sql: &Sql, run: RunKey) -> Result<SessionKey> {
+pub async fn session_of(sql: &Sql, run: RunKey) -> Result<SessionKey> {
     sql.number("SELECT session FROM runs WHERE key = $1", args![run]).await.map(SessionKey)
 }
 
@@ -184,7 +204,7 @@ impl Store {
                 lock_session_of(&sql, run, &limits).await?;
             }
             // This waits for a commit in flight, so the statements below see the whole journal.
-            sql.all("SELECT 1 FROM runs WHERE key = $1 FOR UPDATE", args![run]).await?;
+            sql.any("SELECT 1 FROM runs WHERE key = $1 FOR UPDATE", args![run]).await?;
             let Some(head) = by_key(&sql, run, process).await? else { return Ok(None) };
             if head.epoch != epoch
                 || head.state.is_final()
@@ -200,13 +220,12 @@ impl Store {
                     claimed_at = COALESCE((SELECT MAX(j.key) FROM journal j WHERE j.run = $1), 0)
                 WHERE key = $1 RETURNING adoptions, request";
             let row = sql.first(update, args![run, process, hold.attempt, is_adoption]).await?;
-            let mut row = row.ok_or(Error::SessionGone)?;
+            let (adoptions, request) = row.ok_or(Error::SessionGone)?;
             let inbox = sql.all("SELECT message FROM inbox WHERE run = $1", args![run]).await?;
-            let inbox = inbox.into_iter().map(|mut row| row.bytes()).collect();
             let state_before = head.state;
             let head = RunHead { state: RunState::Running, holder: Holder::ThisProcess, epoch: epoch + 1, ..head };
             hold.take(Fence { run, epoch: head.epoch });
-            Ok(Some((Claimed { head, state_before, inbox, adoptions: row.int() as u32, request: row.bytes() }, hold)))
+            Ok(Some((Claimed { head, state_before, inbox, adoptions, request }, hold)))
         });
         match claimed.await {
             Ok(Some((claimed, hold))) => {
@@ -227,8 +246,8 @@ impl Store {
                     SELECT 1 FROM processes p WHERE p.id = r.holder AND p.expires > (SELECT now FROM clock)
                  ) ORDER BY r.key LIMIT $3"
             );
-            let mut rows = sql.all(select, args![executor, after, limit]).await?;
-            Ok(rows.iter_mut().map(|row| read_head(row, process)).collect())
+            let rows: Vec<HeadRow> = sql.all(select, args![executor, after, limit]).await?;
+            Ok(rows.into_iter().map(|row| row.seen_by(process)).collect())
         })
         .await
     }

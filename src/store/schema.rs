@@ -54,7 +54,7 @@ pub async fn inspect(sql: &Sql) -> Result<usize> {
             "SELECT convert_to(CAST(tablename AS TEXT), 'UTF8') FROM pg_tables WHERE schemaname = current_schema()"
         }
     };
-    let tables: Vec<String> = sql.all(list_tables, args![]).await?.iter_mut().map(|row| row.text()).collect();
+    let tables: Vec<String> = sql.all(list_tables, args![]).await?;
     let Some(table) = tables.first() else { return Ok(0) };
     if !tables.iter().any(|name| name == "handoff_format") {
         return Err(Error::Unusable(format!(
@@ -63,8 +63,8 @@ pub async fn inspect(sql: &Sql) -> Result<usize> {
         )));
     }
     let row = sql.first("SELECT format, oldest_format, oldest_release FROM handoff_format", args![]).await?;
-    let mut row = row.ok_or_else(|| Error::corrupt("it does not state its format"))?;
-    let (format, oldest_format, oldest_release) = (row.size(), row.size(), row.text());
+    let (format, oldest_format, oldest_release): (usize, usize, String) =
+        row.ok_or_else(|| Error::corrupt("it does not state its format"))?;
     if oldest_format > MIGRATIONS.len() {
         return Err(Error::Unusable(format!(
             "the store is from a newer release (format {format}), and was left untouched; \

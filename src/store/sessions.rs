@@ -27,9 +27,8 @@ impl Limits {
 /// The session, if it exists and need not be marked as in use again.
 async fn in_use(sql: &Sql, tenant: &Tenant, id: &str, limits: &Limits) -> Result<Option<SessionKey>> {
     let select = "SELECT (SELECT now FROM clock) - used, key FROM sessions WHERE tenant = $1 AND id = $2";
-    let Some(mut row) = sql.first(select, args![tenant.as_str(), id]).await? else { return Ok(None) };
-    let (idle, key) = (row.int(), row.int());
-    Ok(limits.is_marked_as_used(idle).then_some(SessionKey(key)))
+    let Some((idle, key)) = sql.first(select, args![tenant.as_str(), id]).await? else { return Ok(None) };
+    Ok(limits.is_marked_as_used(idle).then_some(key))
 }
 
 /// `Full` if the tenant is past its cap, or would be with `more_bytes`.
@@ -59,7 +58,7 @@ impl Locked {
     pub async fn find(sql: &Sql, key: SessionKey) -> Result<Option<Self>> {
         let select = "SELECT tenant, id, bytes, (SELECT now FROM clock) - used FROM sessions WHERE key = $1 FOR UPDATE";
         let row = sql.first(select, args![key]).await?;
-        Ok(row.map(|mut row| Self { key, tenant: row.text(), id: row.text(), bytes: row.int(), idle: row.int() }))
+        Ok(row.map(|(tenant, id, bytes, idle)| Self { key, tenant, id, bytes, idle }))
     }
 
     /// Locks a session and marks it as in use.
@@ -85,8 +84,8 @@ impl Locked {
     async fn upsert(sql: &Sql, tenant: &Tenant, id: String) -> Result<Self> {
         let upsert = "INSERT INTO sessions (tenant, id, used, bytes) VALUES ($1, $2, (SELECT now FROM clock), 0)
             ON CONFLICT (tenant, id) DO UPDATE SET used = excluded.used RETURNING key, bytes";
-        let mut row = sql.first(upsert, args![tenant.as_str(), &id]).await?.ok_or(Error::SessionGone)?;
-        Ok(Self { key: SessionKey(row.int()), tenant: tenant.to_string(), id, bytes: row.int(), idle: 0 })
+        let (key, bytes) = sql.first(upsert, args![tenant.as_str(), &id]).await?.ok_or(Error::SessionGone)?;
+        Ok(Self { key, tenant: tenant.to_string(), id, bytes, idle: 0 })
     }
 
     /// The bytes of the session's own row, if this transaction created it.
@@ -147,7 +146,7 @@ impl Store {
         let (tenant, id) = (tenant.clone(), id.to_owned());
         self.read(move |sql| async move {
             let select = "SELECT key FROM sessions WHERE tenant = $1 AND id = $2";
-            Ok(sql.first(select, args![tenant.as_str(), &id]).await?.map(|mut row| SessionKey(row.int())))
+            sql.first(select, args![tenant.as_str(), &id]).await
         })
         .await
     }

@@ -54,6 +54,7 @@ pub fn reader(context: &RunContext, others: &[&ToolSpec]) -> Option<Arc<dyn Tool
 
 pub fn tool_context(context: &RunContext, execution: &Arc<Execution>, call_id: String) -> ToolContext {
     let (journal, files, execution) = (context.journal.clone(), context.files.clone(), execution.clone());
+    let to_interrupt = journal.clone();
     ToolContext {
         tenant: context.scope.tenant.clone(),
         session_id: context.scope.session_id.clone(),
@@ -65,6 +66,7 @@ pub fn tool_context(context: &RunContext, execution: &Arc<Execution>, call_id: S
             files.note_saved();
             journal.record(Some(&execution), Fact::Artifact(Box::new(artifact.clone())));
         }),
+        on_store_lost: Arc::new(move |error| to_interrupt.interrupt(error)),
         images: Arc::default(),
     }
 }

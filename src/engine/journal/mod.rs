@@ -16,12 +16,12 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, SetOnce};
 
 use crate::{
     base::{Tokens, TurnRecord, Usage},
     engine::format::{Answer, CallOutcome, Ending, Entry, Execution, Fact, Question, Warning},
-    store::{AfterCommit, RunHead},
+    store::{self, AfterCommit, RunHead},
 };
 use feed::Feed;
 pub use open_work::{OpenQuestions, OpenWork};
@@ -32,6 +32,8 @@ pub use writer::Writer;
 pub struct Journal {
     state: Mutex<State>,
     replay: ReplayLog,
+    /// Why the run has to stop as if a commit had failed.
+    interruption: SetOnce<store::Error>,
     write_due: Notify,
     /// Wakes the run's own branches, which deltas must not do.
     stepped: Notify,
@@ -57,6 +59,7 @@ impl Journal {
         Self {
             state: Mutex::new(state),
             replay: recovered.replay,
+            interruption: SetOnce::new(),
             write_due: Notify::new(),
             stepped: Notify::new(),
             readable: Notify::new(),
@@ -217,6 +220,11 @@ impl Journal {
     pub fn check_fence(&self) {
         self.state.lock().outbox.ask_for_commit();
         self.write_due.notify_one();
+    }
+
+    /// Makes the writer fail, for a write outside the journal that the run cannot go on without.
+    pub fn interrupt(&self, error: store::Error) {
+        let _ = self.interruption.set(error);
     }
 
     /// Asks for the last commit. Nothing more is recorded.

@@ -30,7 +30,11 @@ impl Writer<'_> {
         let mut number = u64::from(fence.epoch) << 32;
         loop {
             let next = |state: &mut super::State| Some((state.outbox.take()?, state.open_work.last_sequence));
-            let (Batch { entries, then, steps }, last_sequence) = journal.wait(&journal.write_due, next).await;
+            let (Batch { entries, then, steps }, last_sequence) = tokio::select! {
+                biased;
+                due = journal.wait(&journal.write_due, next) => due,
+                error = journal.interruption.wait() => return Err(error.clone()),
+            };
             let mut row = None;
             if !entries.is_empty() {
                 let records = row::encode(&entries, worked())?;

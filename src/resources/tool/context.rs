@@ -21,6 +21,8 @@ pub struct ToolContext {
     pub(crate) call_id: String,
     pub(crate) store: Store,
     pub(crate) on_saved: Arc<dyn Fn(&Artifact) + Send + Sync>,
+    /// Stops the run, and leaves it resumable.
+    pub(crate) on_store_lost: Arc<dyn Fn(store::Error) + Send + Sync>,
     /// The names of the artifacts that the model is to see after the call's result.
     pub(crate) images: Arc<Mutex<Vec<String>>>,
 }
@@ -48,13 +50,13 @@ impl ToolContext {
 
     /// Every version of the session's files, oldest first.
     pub async fn files(&self) -> Result<Vec<Artifact>, ToolError> {
-        self.store.files(self.session).await.map_err(tool_error)
+        self.persist(|| self.store.files(self.session)).await
     }
 
     /// The content of the version that has this [`Artifact::name`]. For a file that a model names, use
     /// [`read_path`](Self::read_path).
     pub async fn read_file(&self, name: &str) -> Result<Bytes, ToolError> {
-        let content = self.store.file_content(self.session, name).await.map_err(tool_error)?;
+        let content = self.persist(|| self.store.file_content(self.session, name)).await?;
         content.ok_or_else(|| ToolError::new(format!("the session has no file named {name:?}")))
     }
 
@@ -72,13 +74,29 @@ impl ToolContext {
     pub(crate) async fn save(&self, name: &str, data: Bytes, placement: Placement) -> Result<Artifact, ToolError> {
         let name = safe_file_name(name);
         let file = NewFile { media_type: media_type_of(&name), name, data };
-        let artifact = self.store.put_file(self.session, file, placement).await.map_err(tool_error)?;
+        let artifact = self.persist(|| self.store.put_file(self.session, file.clone(), placement.clone())).await?;
         (self.on_saved)(&artifact);
         Ok(artifact)
     }
 
     pub(crate) async fn folder(&self) -> Result<SessionFolder, ToolError> {
-        self.store.folder(self.session).await.map_err(tool_error)
+        self.persist(|| self.store.folder(self.session)).await
+    }
+
+    /// Makes a store call, again and again through an outage. If the outage lasts, this never returns and the run is
+    /// stopped: told of the error, a model would go on without its file. A save whose first attempt went through
+    /// unnoticed leaves two equal versions.
+    pub(crate) async fn persist<T, F>(&self, call: impl Fn() -> F) -> Result<T, ToolError>
+    where
+        F: Future<Output = store::Result<T>>,
+    {
+        match self.store.persist(call).await {
+            Err(error @ store::Error::Unavailable(_)) => {
+                (self.on_store_lost)(error);
+                std::future::pending().await
+            }
+            result => result.map_err(|error| ToolError::new(error.to_string())),
+        }
     }
 
     /// The version that a model means.
@@ -117,10 +135,6 @@ fn suggest(folder: &SessionFolder, wanted: &str) -> String {
         1..=MOST => format!("the files are {paths:?}"),
         count => format!("the nearest of the {count} files are {:?}", &paths[..MOST]),
     }
-}
-
-fn tool_error(error: store::Error) -> ToolError {
-    ToolError::new(error.to_string())
 }
 
 pub fn media_type_of(name: &str) -> String {

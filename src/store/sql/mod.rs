@@ -4,15 +4,17 @@
 //! where one transaction writes at a time. The view `clock` has the database's time.
 
 mod hints;
+mod param;
 mod postgres;
+mod row;
 mod sqlite;
-mod value;
 
 use std::{any::Any, sync::Arc, time::Duration};
 
 use futures::{FutureExt, TryFutureExt, future::BoxFuture};
+pub(super) use param::{Param, args};
+pub(super) use row::{FromRow, Row};
 use tokio::{sync::broadcast, time::Instant};
-pub(super) use value::{Param, Row, args};
 
 use super::{
     Change, Error, Result,
@@ -64,20 +66,30 @@ impl Sql {
         }
     }
 
-    pub async fn all(&self, statement: &'static str, params: &[Param<'_>]) -> Result<Vec<Row>> {
+    async fn rows(&self, statement: &'static str, params: &[Param<'_>]) -> Result<Vec<Row>> {
         match self {
             Self::Sqlite(connection) => connection.all(statement, params),
             Self::Postgres(connection) => connection.all(statement, params).boxed().await,
         }
     }
 
-    pub async fn first(&self, statement: &'static str, params: &[Param<'_>]) -> Result<Option<Row>> {
-        Ok(self.all(statement, params).await?.into_iter().next())
+    /// Every row, each as a value or a tuple with a part for each column.
+    pub async fn all<T: FromRow>(&self, statement: &'static str, params: &[Param<'_>]) -> Result<Vec<T>> {
+        self.rows(statement, params).await?.into_iter().map(Row::into_typed).collect()
     }
 
-    /// The first column of the first row: 0 if there is none, or if it is null.
+    pub async fn first<T: FromRow>(&self, statement: &'static str, params: &[Param<'_>]) -> Result<Option<T>> {
+        self.rows(statement, params).await?.into_iter().next().map(Row::into_typed).transpose()
+    }
+
+    /// Whether there is a row.
+    pub async fn any(&self, statement: &'static str, params: &[Param<'_>]) -> Result<bool> {
+        Ok(!self.rows(statement, params).await?.is_empty())
+    }
+
+    /// The one column of the first row: 0 if there is no row, or if it is null.
     pub async fn number(&self, statement: &'static str, params: &[Param<'_>]) -> Result<i64> {
-        Ok(self.first(statement, params).await?.map_or(0, |mut row| row.int()))
+        Ok(self.first::<Option<i64>>(statement, params).await?.flatten().unwrap_or(0))
     }
 
     /// Several statements with no parameters.

@@ -17,7 +17,7 @@ use tokio::{
     time::{Instant, timeout, timeout_at},
 };
 
-use super::{Access, Param, Row, Sql, Work, WorkResult, closed, hints::Hints, too_slow, value::Value};
+use super::{Access, Param, Row, Sql, Work, WorkResult, closed, hints::Hints, row::Value, too_slow};
 use crate::store::{Error, Result, settings::Limits};
 
 /// A firewall may have forgotten a connection that was idle for longer.

@@ -133,7 +133,7 @@ async fn service_returns_after_another_program_unlocks_the_file() {
 async fn faulty_work_does_not_end_the_sqlite_thread() {
     let store = TestStore::memory().open(&[]).await;
     error_of(store.write(|_| std::future::pending::<Result<()>>()).await);
-    error_of(store.write(|sql| async move { Ok(sql.all("SELECT 1 WHERE 0", args![]).await?.remove(0)) }).await);
+    error_of(store.write(|sql| async move { Ok(sql.all::<i64>("SELECT 1 WHERE 0", args![]).await?.remove(0)) }).await);
     store.session("s").await;
 }
 

@@ -175,3 +175,34 @@ async fn the_deepest_arguments_that_can_be_parsed_can_be_resumed() {
     assert_eq!(suspended.tool_calls()[0].arguments_json, arguments.to_string());
     assert_eq!(resume_and_answer(&server, "s").await.output(), "done");
 }
+
+#[tokio::test]
+async fn a_tools_file_outlasts_a_fault_of_the_store() {
+    let code = "def draw() -> str:\n    open('chart.txt', 'w').write('a chart')\n    return 'drawn'\n";
+    let tool =
+        PythonTool { name: "draw".into(), description: "Draws.".into(), code: code.into(), ..Default::default() };
+    let model = Model::start(|request| match request.tool_results().first() {
+        Some(result) if result.to_string().contains("drawn") => Reply::text("done"),
+        _ => Reply::call("draw", "{}"),
+    })
+    .await;
+    // A save is repeated for a lease time. After that the run stops.
+    for (lease_time, is_brief) in [("1h", true), ("500ms", false)] {
+        let server = Server::setup().model(&model).env("HANDOFF_LEASE_TIME", lease_time).start().await;
+        let database = Database::sqlite(&server.setup);
+        database.refuse("INSERT ON files");
+        let agent = agent_with("Draw.", |llm| llm.python_tools = vec![tool.clone()]);
+        let mut run = server.open(named("s", start(agent, "go"))).await;
+        if is_brief {
+            eventually("a save to fail", async || server.logs().contains("a fault")).await;
+            database.mend();
+        } else {
+            let stopped = run.finish().await;
+            assert_eq!((stopped.refusal().code(), stopped.tool_results().len()), (Code::Unavailable, 0));
+            database.mend();
+            run = server.open(stopped.resume()).await;
+        }
+        assert_eq!(run.finish().await.output(), "done");
+        assert_eq!(artifact(server.client(), "s", "chart.txt").await, b"a chart");
+    }
+}

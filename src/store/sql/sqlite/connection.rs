@@ -7,7 +7,7 @@ use rusqlite::{CachedStatement, ErrorCode, types::ValueRef};
 
 use crate::store::{
     Error, Result,
-    sql::{Param, Row, value::Value},
+    sql::{FromRow, Param, Row, row::Value},
 };
 
 impl From<rusqlite::Error> for Error {
@@ -70,6 +70,11 @@ impl Connection {
             values.collect::<rusqlite::Result<_>>().map(Row::new)
         });
         Ok(rows.collect::<rusqlite::Result<_>>()?)
+    }
+
+    /// The value of a statement that has one, such as a pragma.
+    pub fn value<T: FromRow>(&self, statement: &'static str) -> Result<T> {
+        self.all(statement, &[])?.into_iter().next().unwrap_or_else(|| Row::new(Vec::new())).into_typed()
     }
 
     pub fn script(&self, script: &str) -> Result<()> {

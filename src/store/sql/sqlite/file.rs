@@ -12,10 +12,7 @@ use futures::FutureExt;
 use rusqlite::{ErrorCode, OpenFlags, config::DbConfig};
 
 use super::{Connection, Presence, disk::Disk};
-use crate::store::{
-    Error, Result, schema,
-    sql::{Row, Sql},
-};
+use crate::store::{Error, Result, schema, sql::Sql};
 
 /// Checking every page of a larger file would slow each start. Its damage is found when it is read.
 const MAX_CHECKED_BYTES: u64 = 4 << 20;
@@ -58,12 +55,11 @@ fn open_file(path: &Path, busy_wait: Duration, process: i64) -> Result<Opened> {
 
     let sql = Sql::Sqlite(connection.clone());
     let format = schema::inspect(&sql).now_or_never().expect("SQLite answers at once")?;
-    if format == 0 && size > 0 && connection.all("PRAGMA page_count", &[])?.first_mut().is_none_or(|row| row.int() == 0)
-    {
+    if format == 0 && size > 0 && connection.value::<u64>("PRAGMA page_count")? == 0 {
         return Err(Error::corrupt("file is not a database"));
     }
     if format > 0 && size <= MAX_CHECKED_BYTES {
-        let verdict = connection.all("PRAGMA quick_check(1)", &[])?.first_mut().map(Row::text).unwrap_or_default();
+        let verdict: String = connection.value("PRAGMA quick_check(1)")?;
         if verdict != "ok" {
             return Err(Error::corrupt(verdict.lines().last().unwrap_or_default()));
         }

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::store::{
     Error, Result,
-    sql::{Access, Row, Sql, Work, WorkResult, too_slow},
+    sql::{Access, Sql, Work, WorkResult, too_slow},
 };
 
 const MAX_BATCH: usize = 512;
@@ -158,7 +158,7 @@ impl Worker {
     }
 
     fn pragma(&self, statement: &'static str) -> Result<u64> {
-        Ok(self.connection.all(statement, &[])?.first_mut().map_or(0, Row::int).unsigned_abs())
+        self.connection.value(statement)
     }
 
     /// The outer error means that the whole transaction is lost.
