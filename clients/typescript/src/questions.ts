@@ -26,7 +26,11 @@ export interface Tool {
 }
 
 /** `true` approves. `false` refuses, and so does a string, which the model is given as the reason. */
-export type Approver = (request: ApprovalRequest, signal: AbortSignal, call: CallInfo) => boolean | string | Promise<boolean | string>;
+export type Approver = (
+  request: ApprovalRequest,
+  signal: AbortSignal,
+  call: CallInfo,
+) => boolean | string | Promise<boolean | string>;
 
 export interface Handlers {
   /** By name. Several calls may run at once. */
