@@ -2,7 +2,7 @@
 //!
 //! Wherever a function takes `reader`, that is the name under which the node has `read_file`, if it has it.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use bytesize::ByteSize;
 
@@ -32,8 +32,6 @@ const MAX_TEXTS_BYTES: usize = 64 << 10;
 /// These two hold for the attachments, and again for the images of tools.
 const MAX_IMAGES: usize = 10;
 const MAX_IMAGES_BYTES: usize = 10_000_000;
-const STORE_ATTEMPTS: usize = 10;
-const STORE_PAUSE: Duration = Duration::from_millis(500);
 
 /// Any tool may make a file, or give a result that becomes one. What earlier nodes made is in the session by now.
 pub fn may_meet_a_file(context: &RunContext, input: &LlmInput<'_>) -> bool {
@@ -94,7 +92,7 @@ pub async fn show_folder(
         return Ok(Vec::new());
     }
     let _work = context.activity.continue_work();
-    let folder = read_store(context, || context.services.store.folder(context.scope.session)).await?;
+    let folder = read_store(context, execution, || context.services.store.folder(context.scope.session)).await?;
     let (mut messages, mut lines) = (Vec::new(), Vec::new());
     let (mut images, mut text_bytes) = (ImageCount::default(), 0);
     for attached in &context.files.attachments {
@@ -106,7 +104,7 @@ pub async fn show_folder(
             warn(context, execution, format!("the attachment {} was not shown: {reason}", file.path));
             format!("not shown: {reason}")
         };
-        let state = match read_store(context, || view(context, file)).await? {
+        let state = match read_store(context, execution, || view(context, file)).await? {
             View::Text(text) if text_bytes + text.len() <= MAX_TEXTS_BYTES => {
                 text_bytes += text.len();
                 messages.push(Message::User(text));
@@ -173,11 +171,11 @@ pub async fn show_images(
         return Ok(Vec::new());
     }
     let _work = context.activity.continue_work();
-    let folder = read_store(context, || context.services.store.folder(context.scope.session)).await?;
+    let folder = read_store(context, execution, || context.services.store.folder(context.scope.session)).await?;
     let mut messages = Vec::new();
     let mut images = ImageCount::default();
     for file in names.into_iter().filter_map(|name| folder.named(name)) {
-        let reason = match read_store(context, || view(context, file)).await? {
+        let reason = match read_store(context, execution, || view(context, file)).await? {
             View::Image(image) if images.admit(&image) => {
                 messages.extend(labelled(
                     file,
@@ -277,22 +275,11 @@ async fn view(context: &RunContext, file: &Artifact) -> store::Result<View> {
     context.files.view(&file.name, read).await
 }
 
-/// A store that is down must neither fail the run for good nor leave a node to answer without its files. So this
-/// forces a commit, whose failure leaves the run to be resumed, and meanwhile tries again.
-async fn read_store<T, F>(context: &RunContext, read: impl Fn() -> F) -> Result<T, Failure>
+/// A node must not answer without its files, so an outage that lasts stops the run and leaves it to be resumed.
+async fn read_store<T, F>(context: &RunContext, execution: &Arc<Execution>, read: impl Fn() -> F) -> Result<T, Failure>
 where
     F: Future<Output = store::Result<T>>,
 {
-    let mut attempts = 1;
-    loop {
-        match read().await {
-            Ok(value) => return Ok(value),
-            Err(error) if attempts == STORE_ATTEMPTS => {
-                return Err(FailureCode::Internal.because(format!("the session's files could not be read: {error}")));
-            }
-            Err(_) => attempts += 1,
-        }
-        context.journal.check_fence();
-        tokio::time::sleep(STORE_PAUSE).await;
-    }
+    let result = tool_context(context, execution, String::new()).persist(read).await;
+    result.map_err(|error| FailureCode::Internal.because(format!("the session's files could not be read: {error}")))
 }

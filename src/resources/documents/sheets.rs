@@ -2,10 +2,13 @@
 
 use std::{collections::BTreeMap, io::Cursor};
 
-use calamine::{Data, Dimensions, ExcelDateTime, Reader, SheetType, SheetVisible, Sheets};
+use calamine::{Data, DataType, Dimensions, ExcelDateTime, Reader, SheetType, SheetVisible, Sheets};
 
 use super::{Document, Section, table};
 use crate::base::{one_line, shorten};
+
+/// What people type where a number is missing.
+const NO_NUMBER: [&str; 9] = ["-", "–", "—", "?", "n/a", "#n/a", "tbd", "none", "无"];
 
 type Workbook<'a> = Sheets<Cursor<&'a [u8]>>;
 
@@ -55,15 +58,19 @@ fn cells(workbook: &mut Workbook, sheet: &str) -> Result<Grid, calamine::Error> 
             grid.entry(row).or_default().insert(column, cell);
         }
     }
-    // Libraries save formulas without their results.
+    // Libraries cannot calculate, so they save a formula with no result, or every formula with 0.
     let formulas = workbook.worksheet_formula(sheet).unwrap_or_default();
     let (top, left) = formulas.start().unwrap_or_default();
-    for (row, column, formula) in formulas.used_cells() {
-        let (row, column) = (top + row as u32, left + column as u32);
-        if values.get_value((row, column)).is_none_or(|value| *value == Data::Empty) {
-            let cell = Cell { text: format!("={formula} (no result was saved)"), is_amount: true };
-            grid.entry(row).or_default().insert(column, cell);
-        }
+    let formulas = formulas.used_cells().map(|(row, column, text)| ((top + row as u32, left + column as u32), text));
+    let all_are_zero = formulas.clone().all(|(at, _)| values.get_value(at).and_then(Data::as_f64) == Some(0.0));
+    for ((row, column), formula) in formulas {
+        let remark = match values.get_value((row, column)) {
+            None | Some(Data::Empty) => "no result was saved",
+            _ if all_are_zero => "saved as 0, perhaps without being calculated",
+            _ => continue,
+        };
+        let cell = Cell { text: format!("={formula} ({remark})"), is_amount: true };
+        grid.entry(row).or_default().insert(column, cell);
     }
     Ok(grid)
 }
@@ -163,9 +170,16 @@ impl Row<'_> {
 /// numbers.
 fn begins_a_table(rows: &[Row], at: usize) -> bool {
     let block = rows[at..].iter().zip(rows[at].number..).take_while(|(row, number)| row.number == *number);
-    let first_amounts = block.take(4).position(|(row, _)| row.has_amounts());
-    rows[at - 1].number + 1 < rows[at].number
-        && first_amounts.is_some_and(|below| below > 0 && rows[at + below - 1].cells.len() > 1)
+    let Some(below) = block.take(4).position(|(row, _)| row.has_amounts()).filter(|below| *below > 0) else {
+        return false;
+    };
+    let (header, first) = (&rows[at + below - 1], &rows[at + below]);
+    // A row of the body may lack its numbers too.
+    let is_a_value = |(column, cell): (&u32, &Cell)| {
+        NO_NUMBER.contains(&cell.text.to_lowercase().as_str())
+            || first.cells.get(column).is_some_and(|under| under.text == cell.text)
+    };
+    rows[at - 1].number + 1 < rows[at].number && header.cells.len() > 1 && !header.cells.iter().any(is_a_value)
 }
 
 fn header_at(rows: &[Row], merges: &[Dimensions]) -> Option<usize> {

@@ -1,4 +1,4 @@
-"""Makes this folder's Office files with openpyxl, python-pptx and python-docx, and has LibreOffice save copies."""
+"""Makes this folder's Office files with the usual Python libraries, and has LibreOffice save copies."""
 
 import datetime
 import subprocess
@@ -8,6 +8,7 @@ from pathlib import Path
 import docx
 import openpyxl
 import pptx
+import xlsxwriter
 from pptx.chart.data import CategoryChartData
 from pptx.enum.chart import XL_CHART_TYPE
 from pptx.util import Cm
@@ -39,6 +40,13 @@ def workbook() -> None:
     rates.sheet_state = "hidden"
     rates["B2"], rates["C2"], rates["B3"], rates["C3"] = "spade", 5, "rake", 7
     book.save(HERE / "orders.xlsx")
+
+
+def price_list() -> None:
+    with xlsxwriter.Workbook(HERE / "tools.xlsx") as book:
+        sheet = book.add_worksheet("Tools")
+        for number, row in enumerate([["Item", "Price"], ["pen", 2], [], ["saw", "n/a"], ["axe", "=B2*3"]]):
+            sheet.write_row(number, 0, row)
 
 
 def deck() -> None:
@@ -84,6 +92,7 @@ def save_again(name: str, extension: str) -> None:
 
 
 workbook()
+price_list()
 deck()
 document()
 save_again("orders.xlsx", "xlsx")

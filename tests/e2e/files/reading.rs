@@ -14,7 +14,7 @@ async fn read_all(files: Vec<Attachment>) -> Vec<Value> {
 
 #[tokio::test]
 async fn a_workbooks_values_keep_their_headers_whoever_saved_it() {
-    let names = ["orders.xlsx", "orders-libreoffice.xlsx", "orders-libreoffice.xls", "stock.xlsx"];
+    let names = ["orders.xlsx", "orders-libreoffice.xlsx", "orders-libreoffice.xls", "stock.xlsx", "tools.xlsx"];
     let results = read_all(names.map(fixture).into()).await;
     let orders = |total: &str, discount: &str, postcode: &str| {
         format!(
@@ -37,6 +37,10 @@ async fn a_workbooks_values_keep_their_headers_whoever_saved_it() {
     assert_eq!(results[1]["content"], orders("12", "15%", "02134"));
     assert_eq!(results[2]["content"], orders("12", "0.15", "2134"));
     assert!(results[3]["content"].as_str().unwrap().ends_with("[Row 1] A: wheelbarrow | B: 73"), "{}", results[3]);
+    let tools =
+        "[Sheet: Tools]\n[Row 1] A: Item | B: Price\n[Row 2] Item: pen | Price: 2\n[Row 4] Item: saw | Price: n/a
+[Row 5] Item: axe | Price: =B2*3 (saved as 0, perhaps without being calculated)";
+    assert_eq!(results[4]["content"], tools);
 }
 
 #[tokio::test]
