@@ -330,3 +330,10 @@ async fn a_run_of_the_first_executor_never_falls_back() {
     assert_eq!(server.run(run.resume()).await.output(), "done");
     assert!(model.request(3).tool_names().contains(&"create_agents"));
 }
+
+#[tokio::test]
+async fn a_chinese_message_that_the_model_calls_english_is_not_answered_in_english() {
+    let model = Model::start(|request| answer(request, &[], "single", &["writer"])).await;
+    guided(&model).start().await.run(ask("写一份 Q3 的报告")).await;
+    assert!(model.request(3).system().contains("Write in the language of the user's message"));
+}

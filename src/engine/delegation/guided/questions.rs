@@ -60,7 +60,13 @@ impl Topic {
         };
         // The name goes into an instruction, so nothing but a name may pass.
         let is_name = topic.language.chars().all(|letter| letter.is_alphabetic() || letter == ' ');
-        Self { language: if is_name { topic.language.trim().to_owned() } else { String::new() }, ..topic }
+        let name = topic.language.trim();
+        // A small model sometimes names the language of the question, and not that of the message.
+        let (ascii, others): (Vec<char>, Vec<char>) =
+            message.chars().take(MESSAGE_END_CHARS).filter(|letter| letter.is_alphabetic()).partition(char::is_ascii);
+        let is_mistaken = name.eq_ignore_ascii_case("english") && others.len() > ascii.len();
+        let language = if is_name && !is_mistaken { name.to_owned() } else { String::new() };
+        Self { language, keywords: topic.keywords }
     }
 }
 
