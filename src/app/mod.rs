@@ -54,25 +54,35 @@ struct Settings {
 
 impl Settings {
     /// Reads every setting before anything is opened, so that all bad ones are reported together.
-    fn read(variables: Variables) -> Result<Self, String> {
-        let cloud = Cloud::new(cloud::Settings::read(&variables));
-        let settings = Self {
-            service: service::Settings::read(&variables),
-            store: store::Settings::read(&variables),
-            models: model::Settings::read(&variables),
-            sandbox: sandbox::Settings::read(&variables),
-            schemas: schemas::Settings::read(&variables),
-            catalog: catalog::Settings::read(&variables, cloud.clone()),
-            cloud,
-            delegation: delegation::Settings::read(&variables),
-            executor: executor::Settings::read(&variables),
-            supervisor: supervisor::Settings::read(&variables),
-            documents: documents::Settings::read(&variables),
-            max_result_bytes: variables.bytes("HANDOFF_MAX_TOOL_RESULT_BYTES", 64 << 10) as usize,
-        };
+    fn checked(variables: Variables) -> Result<Self, String> {
+        let settings = Self::read(&variables);
         let problems = variables.into_problems();
         if problems.is_empty() { Ok(settings) } else { Err(problems.join("\n")) }
     }
+
+    fn read(variables: &Variables) -> Self {
+        let cloud = Cloud::new(cloud::Settings::read(variables));
+        Self {
+            service: service::Settings::read(variables),
+            store: store::Settings::read(variables),
+            models: model::Settings::read(variables),
+            sandbox: sandbox::Settings::read(variables),
+            schemas: schemas::Settings::read(variables),
+            catalog: catalog::Settings::read(variables, cloud.clone()),
+            cloud,
+            delegation: delegation::Settings::read(variables),
+            executor: executor::Settings::read(variables),
+            supervisor: supervisor::Settings::read(variables),
+            documents: documents::Settings::read(variables),
+            max_result_bytes: variables.bytes("HANDOFF_MAX_TOOL_RESULT_BYTES", 64 << 10) as usize,
+        }
+    }
+}
+
+/// Asks `variables` for every setting of a server, and starts nothing.
+pub fn read_all_settings(variables: &Variables) {
+    serve::ServerSettings::read(variables);
+    Settings::read(variables);
 }
 
 /// The service, and the parts of it that have to be started and stopped.
@@ -85,7 +95,7 @@ pub struct App {
 impl App {
     /// The service inside a command's own process. An error has one line for each problem.
     pub async fn embedded(variables: Variables, extensions: Extensions) -> Result<Self, String> {
-        Self::assemble(Settings::read(variables)?, extensions, Cores::shared()).await
+        Self::assemble(Settings::checked(variables)?, extensions, Cores::shared()).await
     }
 
     /// What the generated client takes in place of a channel.

@@ -20,14 +20,30 @@ use crate::{
 /// How long clients have to read their last messages after a drain.
 const FAREWELL: Duration = Duration::from_secs(1);
 
+/// What a server needs, and a service inside a command does not.
+pub(super) struct ServerSettings {
+    ports: transport::Settings,
+    auth: Auth,
+    drain_time: Duration,
+    telemetry: telemetry::Settings,
+}
+
+impl ServerSettings {
+    pub fn read(variables: &Variables) -> Self {
+        Self {
+            ports: transport::Settings::read(variables),
+            auth: Auth::read(variables),
+            drain_time: variables.duration("HANDOFF_DRAIN_TIMEOUT", Duration::from_secs(25)),
+            telemetry: telemetry::Settings::read(variables),
+        }
+    }
+}
+
 /// Serves until SIGTERM or Ctrl-C, then drains. It sets up logging, and prints `listening on ADDRESS` once ready.
 /// An error has one line for each problem.
 pub async fn serve(variables: Variables, extensions: Extensions) -> Result<(), String> {
-    let ports = transport::Settings::read(&variables);
-    let auth = Auth::read(&variables);
-    let drain_time = variables.duration("HANDOFF_DRAIN_TIMEOUT", Duration::from_secs(25));
-    let telemetry = telemetry::Settings::read(&variables);
-    let settings = Settings::read(variables)?;
+    let ServerSettings { ports, auth, drain_time, telemetry } = ServerSettings::read(&variables);
+    let settings = Settings::checked(variables)?;
 
     let telemetry = Telemetry::start(telemetry)?;
     let shutdown = shutdown_signal().map_err(|error| format!("cannot listen for signals: {error}"))?;

@@ -21,6 +21,6 @@ pub use ids::{Tenant, new_id, sha256_hex};
 pub use settings::Variables;
 #[cfg(test)]
 pub use testing::mutations;
-pub use text::{cut_middle, cut_middle_of, decode_text, one_line, shorten};
+pub use text::{cut_middle, cut_middle_of, decode_text, nearest, one_line, shorten};
 pub use usage::{Tokens, Usage};
 pub use values::{Artifact, CallRecord, CallResult, RunState, ToolSpec, TurnRecord, Utterance};

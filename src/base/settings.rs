@@ -1,6 +1,13 @@
 //! Reads settings by name, and keeps every bad one so that start-up can report them together.
 
-use std::{cell::RefCell, collections::BTreeMap, fmt::Display, path::PathBuf, str::FromStr, time::Duration};
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet},
+    fmt::Display,
+    path::PathBuf,
+    str::FromStr,
+    time::Duration,
+};
 
 use secrecy::SecretString;
 
@@ -9,21 +16,25 @@ use secrecy::SecretString;
 pub struct Variables {
     values: BTreeMap<String, String>,
     problems: RefCell<Vec<String>>,
+    names_read: RefCell<BTreeSet<String>>,
 }
 
 impl Variables {
     pub fn new(values: BTreeMap<String, String>) -> Self {
-        Self { values, problems: RefCell::default() }
+        Self { values, ..Self::default() }
     }
 
     /// The trimmed value. An empty one counts as unset.
     pub fn text(&self, name: &str) -> Option<String> {
+        self.names_read.borrow_mut().insert(name.to_owned());
         self.values.get(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
     }
 
     /// The value of the first of `names` that is set.
     pub fn first(&self, names: &[&str]) -> Option<String> {
-        names.iter().find_map(|name| self.text(name))
+        // All are read, so that none seems unknown.
+        let values: Vec<_> = names.iter().map(|name| self.text(name)).collect();
+        values.into_iter().flatten().next()
     }
 
     pub fn secret(&self, name: &str) -> Option<SecretString> {
@@ -90,6 +101,11 @@ impl Variables {
     /// Everything that was wrong with the settings read so far.
     pub fn into_problems(self) -> Vec<String> {
         self.problems.into_inner()
+    }
+
+    /// Every name that has been asked for, whether or not it is set.
+    pub fn into_names_read(self) -> BTreeSet<String> {
+        self.names_read.into_inner()
     }
 
     fn read<T>(&self, name: &str, expected: &str, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {

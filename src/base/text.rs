@@ -32,3 +32,12 @@ pub fn cut_middle_of(ends: &str, whole_size: usize, max_bytes: usize) -> String 
     let (start, end) = (&ends[..ends.floor_char_boundary(half)], &ends[ends.ceil_char_boundary(ends.len() - half)..]);
     format!("{start}\n[… {} bytes are left out here …]\n{end}", whole_size.saturating_sub(start.len() + end.len()))
 }
+
+/// The choice that `given` is, or is a slip for.
+pub fn nearest<'a>(given: &str, choices: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let fold = |text: &str| shorten(text, 70).to_lowercase().replace(['_', '-', ' '], "");
+    let given = fold(given);
+    let distances = choices.map(|choice| (strsim::osa_distance(&given, &fold(choice)), choice));
+    let (distance, choice) = distances.min_by_key(|(distance, _)| *distance)?;
+    (distance <= given.len() / 4).then_some(choice)
+}

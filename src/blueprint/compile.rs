@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::{
-    Blueprint, Limits, LlmNode, Node, NodeKind, Plan, PlanNode, Shape, flow,
+    Blueprint, Limits, LlmNode, Node, NodeKind, NodeType, Plan, PlanNode, Shape, flow,
     form::repeats,
     report::{Report, advise, join, quote},
 };
@@ -98,9 +98,9 @@ impl Tree<'_> {
 
     fn shape(&mut self, node: usize) -> Shape {
         let kind = &self.nodes[node].kind;
-        if !self.limits.allows(kind.type_name()) {
-            let allowed = self.limits.node_types.join(", ");
-            let message = format_args!("{} nodes are turned off; use {allowed} (HANDOFF_NODE_TYPES)", kind.type_name());
+        if !self.limits.allows(kind.node_type()) {
+            let allowed = NodeType::join(&self.limits.node_types, ", ");
+            let message = format_args!("{} nodes are turned off; use {allowed} (HANDOFF_NODE_TYPES)", kind.node_type());
             self.problems.add(self.path(node, "type"), message);
         }
         let most = self.limits.max_iterations;

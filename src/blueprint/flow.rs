@@ -28,7 +28,7 @@ pub fn compile<'a>(
         graph.tree.problems.add(&graph.field, "no edge leaves START; add one from START to the first node");
     } else if graph.positions.values().all(Option::is_some) {
         graph.check_reach(&links, &exits);
-        graph.warn_if_endless(&exits);
+        graph.warn_of_forced_defaults(&exits);
     }
 
     let chooses: Vec<_> = exits.iter().map(|exits| has_choice(exits)).collect();
@@ -179,15 +179,11 @@ impl<'a> Graph<'_, 'a> {
         }
     }
 
-    fn warn_if_endless(&mut self, exits: &[Vec<&Link>]) {
+    fn warn_of_forced_defaults(&mut self, exits: &[Vec<&Link>]) {
         let has_end = exits.iter().any(Vec::is_empty);
         let forced =
             |exits: &[&Link]| !has_choice(exits) && exits.iter().any(|link| link.edge.when == Condition::Default);
-        if !has_end {
-            let advice = "add a routed edge to a final node that no edge leaves";
-            let message = format_args!("an edge leaves every node, so the workflow has no end and no answer; {advice}");
-            self.tree.warnings.add(&self.field, message);
-        }
+        // A workflow with no end is a flaw, which says more.
         for member in (0..exits.len()).filter(|member| has_end && forced(&exits[*member])) {
             let id = quote(self.id(member));
             let message =

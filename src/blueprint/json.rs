@@ -78,7 +78,7 @@ impl<'a> Object<'a> {
     }
 
     /// `meaning` completes "is required: give …".
-    pub fn required_text(&mut self, name: &str, meaning: &str) -> String {
+    pub fn required_text(&mut self, name: &str, meaning: impl std::fmt::Display) -> String {
         if self.get(name).is_none() {
             self.problem(name, format_args!("is required: give {meaning}"));
         }
@@ -116,13 +116,15 @@ impl<'a> Object<'a> {
     }
 
     pub fn texts(&mut self, name: &str) -> Vec<String> {
-        self.list(name, usize::MAX, |item, field, report| {
-            item.as_str().map(str::to_owned).unwrap_or_else(|| {
-                report.add(field, not_text(item));
-                String::new()
-            })
-        })
+        self.list(name, usize::MAX, read_text)
     }
+}
+
+pub fn read_text(value: &Value, field: &str, report: &mut Report) -> String {
+    value.as_str().map(str::to_owned).unwrap_or_else(|| {
+        report.add(field, not_text(value));
+        String::new()
+    })
 }
 
 /// Some models send a nested list or object as a string of JSON. Call this only where one is expected.

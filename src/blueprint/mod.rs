@@ -1,6 +1,8 @@
 //! Agents as data: reading, checking and compiling them. Nothing here does I/O.
 
 mod compile;
+mod fields;
+mod flaws;
 mod flow;
 mod form;
 mod json;
@@ -15,8 +17,12 @@ mod write;
 use serde::{Deserialize, Serialize};
 
 pub use compile::{Compiled, compile};
+#[cfg(test)]
+pub use fields::FIELDS;
+pub use fields::NodeType;
+pub use flaws::flaws;
 pub use form::{check_form, check_request};
-pub use limits::Limits;
+pub use limits::{Limits, MAX_CALLS_SETTING};
 pub use read::{SavedTeams, read_request, read_saved};
 pub use schema::request_schema;
 pub use write::to_json;
@@ -25,7 +31,6 @@ pub use write::to_json;
 pub const START: &str = "START";
 /// The route of the edge that is taken when its node chooses none.
 pub const DEFAULT_ROUTE: &str = "__DEFAULT__";
-const NODE_TYPES: [&str; 5] = ["llm", "sequential", "parallel", "loop", "workflow"];
 
 /// The arguments of `create_agents`.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -59,19 +64,6 @@ pub enum NodeKind {
     Parallel { children: Vec<String>, on_failure: OnFailure, max_concurrency: Option<u32> },
     Loop { children: Vec<String>, max_iterations: Option<u32>, output_node: Option<String> },
     Workflow { edges: Vec<Edge>, max_concurrency: Option<u32>, max_iterations: Option<u32> },
-}
-
-impl NodeKind {
-    /// The node's `type` in JSON.
-    pub fn type_name(&self) -> &'static str {
-        match self {
-            Self::Llm(_) => "llm",
-            Self::Sequential { .. } => "sequential",
-            Self::Parallel { .. } => "parallel",
-            Self::Loop { .. } => "loop",
-            Self::Workflow { .. } => "workflow",
-        }
-    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -1,11 +1,14 @@
 //! Reads blueprints from JSON in VeADK's shape.
 
+use std::fmt;
+
 use serde_json::Value;
 
 use super::{
-    Blueprint, CreateRequest, Edge, Limits, LlmNode, NODE_TYPES, Node, NodeKind, OnFailure, PythonTool, check_form,
+    Blueprint, CreateRequest, Edge, Limits, LlmNode, Node, NodeKind, NodeType, OnFailure, PythonTool, check_form,
     check_request,
-    json::{Object, describe, read_object},
+    fields::{FIELDS, Field, JsonType},
+    json::{Object, describe, read_object, read_text},
     report::{Report, advise, quote},
     unless_blank,
 };
@@ -91,67 +94,84 @@ impl Reader<'_> {
     }
 }
 
-fn fields_of(node_type: &str) -> &'static [&'static str] {
-    match node_type {
-        "llm" => &["instruction", "resources", "python_tools", "model_name", "model_provider", "model_api_base"],
-        "sequential" => &["children"],
-        "parallel" => &["children", "on_failure", "max_concurrency"],
-        "loop" => &["children", "max_iterations", "output_node"],
-        "workflow" => &["edges", "max_concurrency", "max_iterations"],
-        _ => &[],
-    }
-}
-
 fn read_node(object: &mut Object) -> Node {
     let id = object.required_text("id", "the node an id such as draft");
     let description = object.text("description");
-    let node_type = object.required_text("type", "one of llm, sequential, parallel, loop, workflow");
-    let kind = match node_type.as_str() {
-        "llm" => NodeKind::Llm(read_llm(object)),
-        "sequential" => NodeKind::Sequential { children: object.texts("children") },
-        "parallel" => NodeKind::Parallel {
-            children: object.texts("children"),
+    let node_type = read_type(object);
+    let kind = match node_type {
+        Some(NodeType::Llm) => NodeKind::Llm(read_llm(object)),
+        Some(NodeType::Sequential) => NodeKind::Sequential { children: read_children(object) },
+        Some(NodeType::Parallel) => NodeKind::Parallel {
+            children: read_children(object),
             on_failure: read_on_failure(object),
             max_concurrency: object.count("max_concurrency"),
         },
-        "loop" => NodeKind::Loop {
-            children: object.texts("children"),
+        Some(NodeType::Loop) => NodeKind::Loop {
+            children: read_children(object),
             max_iterations: object.count("max_iterations"),
             output_node: object.optional_text("output_node"),
         },
-        "workflow" => NodeKind::Workflow {
+        Some(NodeType::Workflow) => NodeKind::Workflow {
             edges: object.list("edges", usize::MAX, read_edge),
             max_concurrency: object.count("max_concurrency"),
             max_iterations: object.count("max_iterations"),
         },
-        unknown => {
-            if object.get("type").is_some_and(Value::is_string) {
-                let advice = advise(unknown, NODE_TYPES.into_iter());
-                object.problem("type", format_args!("{} is not a node type; {advice}", quote(unknown)));
-            }
-            NodeKind::Llm(LlmNode::default())
-        }
+        None => NodeKind::Llm(LlmNode::default()),
     };
-    refuse_foreign_fields(object, &node_type);
+    refuse_foreign_fields(object, node_type);
     Node { id, description, kind }
 }
 
+fn read_type(object: &mut Object) -> Option<NodeType> {
+    let name =
+        object.required_text("type", fmt::from_fn(|out| write!(out, "one of {}", NodeType::join(NodeType::ALL, ", "))));
+    let node_type = NodeType::named(&name);
+    if node_type.is_none() && object.get("type").is_some_and(Value::is_string) {
+        let advice = advise(&name, NodeType::ALL.iter().map(|known| known.name()));
+        object.problem("type", format_args!("{} is not a node type; {advice}", quote(&name)));
+    }
+    node_type
+}
+
 /// The schema is flat, and some models fill in all of it, so another type's field may be there if it says nothing.
-fn refuse_foreign_fields(object: &mut Object, node_type: &str) {
-    let own = [&["id", "type", "description"], fields_of(node_type)].concat();
+fn refuse_foreign_fields(object: &mut Object, node_type: Option<NodeType>) {
+    let is_own = |field: &&Field| node_type.map_or(field.is_common(), |node_type| field.owners.contains(&node_type));
+    let own: Vec<_> = FIELDS.iter().filter(is_own).map(|field| field.name).collect();
     for (name, value) in object.entries().filter(|(name, value)| !own.contains(name) && !value.is_null()) {
-        let owners: Vec<_> = NODE_TYPES.into_iter().filter(|other| fields_of(other).contains(&name)).collect();
-        let says_nothing = value == ""
-            || value == 0
-            || value.as_array().is_some_and(Vec::is_empty)
-            || (name == "on_failure" && value == "fail");
-        if owners.is_empty() {
+        let Some(field) = FIELDS.iter().find(|field| field.name == name) else {
             object.refuse(name, "this node", &own);
-        } else if !says_nothing && NODE_TYPES.contains(&node_type) {
-            let owners = owners.join(" and ");
+            continue;
+        };
+        if let Some(node_type) = node_type
+            && !says_nothing(field, value)
+        {
+            let owners = NodeType::join(field.owners, " and ");
             object.problem(name, format_args!("is only for {owners} nodes; remove it from this {node_type} node"));
         }
     }
+}
+
+fn says_nothing(field: &Field, value: &Value) -> bool {
+    let is_default = matches!(field.json, JsonType::Choice([default, ..]) if value == default);
+    is_default || value == "" || value == 0 || value.as_array().is_some_and(Vec::is_empty)
+}
+
+fn read_children(object: &mut Object) -> Vec<String> {
+    object.list("children", usize::MAX, read_id)
+}
+
+/// Reads a reference to a node, where models and people like to write the node itself.
+fn read_id(value: &Value, field: &str, report: &mut Report) -> String {
+    if !value.is_object() {
+        return read_text(value, field, report);
+    }
+    let id = quote(value["id"].as_str().unwrap_or("step_1"));
+    let advice = "nodes are never nested, so move this one into the flat list nodes";
+    report.add(
+        field,
+        format_args!("must be a node's id, not an object: {advice}, and write only its id here, as in {id}"),
+    );
+    String::new()
 }
 
 fn read_llm(object: &mut Object) -> LlmNode {

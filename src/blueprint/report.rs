@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use crate::base::{Problem, shorten};
+use crate::base::{Problem, nearest, shorten};
 
 /// Problems go into prompts and status details, so past this many they are only counted.
 const MOST_PROBLEMS: usize = 100;
@@ -56,11 +56,7 @@ pub fn quote(text: &str) -> impl Display {
 pub fn advise<'a>(given: &str, choices: impl Iterator<Item = &'a str> + Clone) -> impl Display {
     const LISTED: usize = 12;
     fmt::from_fn(move |out| {
-        let fold = |text: &str| shorten(text, LONGEST_QUOTE).to_lowercase().replace(['_', '-', ' '], "");
-        let given = fold(given);
-        let distances = choices.clone().map(|choice| (strsim::osa_distance(&given, &fold(choice)), choice));
-        let nearest = distances.min_by_key(|(distance, _)| *distance);
-        if let Some((_, choice)) = nearest.filter(|(distance, _)| *distance <= given.len() / 4) {
+        if let Some(choice) = nearest(given, choices.clone()) {
             return write!(out, "did you mean {}?", quote(choice));
         }
         let mut listed: Vec<_> = choices.clone().take(LISTED + 1).map(|name| shorten(name, LONGEST_QUOTE)).collect();

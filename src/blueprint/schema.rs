@@ -5,7 +5,10 @@
 
 use serde_json::{Map, Value, json};
 
-use super::Limits;
+use super::{
+    Limits, NodeType,
+    fields::{FIELDS, Field, JsonType},
+};
 
 /// The flat JSON Schema of `create_agents`, offering only what is allowed.
 pub fn request_schema(limits: &Limits, python_tools: bool) -> Value {
@@ -37,68 +40,33 @@ pub fn request_schema(limits: &Limits, python_tools: bool) -> Value {
 }
 
 fn node(limits: &Limits, python_tools: bool) -> Value {
-    let types: Vec<_> = limits.node_types.iter().map(|name| format!("{name}: {}", meaning(name))).collect();
-    let mut fields = Map::new();
-    let mut offer = |name: &str, owners: &[&str], mut schema: Value| {
-        let allowed: Vec<_> = owners.iter().copied().filter(|owner| limits.allows(owner)).collect();
-        if !allowed.is_empty() {
-            let description = schema["description"].as_str().unwrap_or_default();
-            schema["description"] = format!("{}: {description}", allowed.join(", ")).into();
-        }
-        if owners.is_empty() || !allowed.is_empty() {
-            fields.insert(name.to_owned(), schema);
-        }
-    };
-    offer("id", &[], text("Unique, in snake_case."));
-    offer("type", &[], json!({"type": "string", "enum": limits.node_types, "description": types.join(" ")}));
-    offer("description", &[], text("A few reusable words on its purpose."));
-    offer(
-        "instruction",
-        &["llm"],
-        text("required. Its role, method and what to output, with nothing particular to this request."),
-    );
-    offer("resources", &["llm"], texts("refs copied from the collection. It can use only these."));
-    if python_tools {
-        offer(
-            "python_tools",
-            &["llm"],
-            list("functions for exact computing or files, run in a sandbox.", python_tool()),
-        );
-    }
-    offer("model_name", &["llm"], texts("a model and its fallbacks. Omit unless the user names one."));
-    offer("children", &["sequential", "parallel", "loop"], texts("required. Node ids, in order."));
-    let on_failure = "continue keeps the other children's work if one fails. Default fail.";
-    offer(
-        "on_failure",
-        &["parallel"],
-        json!({"type": "string", "enum": ["fail", "continue"], "description": on_failure}),
-    );
-    offer("output_node", &["loop"], text("the child whose last output is the answer: the writer, not the reviewer."));
-    offer(
-        "edges",
-        &["workflow"],
-        list(
-            "required. Its members are the nodes named. There is no END: it ends at nodes that no edge leaves.",
-            edge(),
-        ),
-    );
-    let iterations =
-        format!("the most rounds, up to {}. Default 3 in a loop, 10 in a workflow.", limits.max_iterations);
-    offer("max_iterations", &["loop", "workflow"], count(&iterations));
-    offer("max_concurrency", &["parallel", "workflow"], count("the most nodes at once. Usually omit."));
-    object(fields.into(), &["id", "type"])
+    let offered = FIELDS.iter().filter(|field| python_tools || field.json != JsonType::PythonTools);
+    let fields = offered.filter_map(|field| Some((field.name.to_owned(), property(field, limits)?)));
+    object(Map::from_iter(fields).into(), &["id", "type"])
 }
 
-fn meaning(node_type: &str) -> &'static str {
-    match node_type {
-        "llm" => "a model with tools; enough for most tasks.",
-        "sequential" => "children in order, each seeing earlier outputs; the last answers.",
-        "parallel" => {
-            "children at once, unaware of each other; outputs are only listed, so follow it with a node that merges."
-        }
-        "loop" => "repeats children until one calls exit_loop; tell the reviewer when to.",
-        _ => "a graph for branching; a node with several inputs waits for them and runs once.",
+/// `None` for a field that models are not offered, or whose types of node are all turned off.
+fn property(field: &Field, limits: &Limits) -> Option<Value> {
+    let owners: Vec<_> = field.owners.iter().copied().filter(|owner| limits.allows(*owner)).collect();
+    if owners.is_empty() {
+        return None;
     }
+    let mut description = field.description?.replace("{max_iterations}", &limits.max_iterations.to_string());
+    if !field.is_common() {
+        description = format!("{}: {description}", NodeType::join(&owners, ", "));
+    }
+    Some(match field.json {
+        JsonType::Text => text(&description),
+        JsonType::Texts => texts(&description),
+        JsonType::Count => count(&description),
+        JsonType::Choice(words) => json!({"type": "string", "enum": words, "description": description}),
+        JsonType::NodeType => {
+            let meanings: Vec<_> = owners.iter().map(|owner| format!("{owner}: {}", owner.meaning())).collect();
+            json!({"type": "string", "enum": owners, "description": meanings.join(" ")})
+        }
+        JsonType::Edges => list(&description, edge()),
+        JsonType::PythonTools => list(&description, python_tool()),
+    })
 }
 
 fn edge() -> Value {

@@ -12,7 +12,7 @@ pub fn to_json(blueprint: &Blueprint) -> Value {
 
 fn node(Node { id, description, kind }: &Node) -> Value {
     let common =
-        json!({"id": id, "type": kind.type_name(), "description": (!description.is_empty()).then_some(description)});
+        json!({"id": id, "type": kind.node_type(), "description": (!description.is_empty()).then_some(description)});
     let own = match kind {
         NodeKind::Llm(LlmNode { instruction, resources, python_tools, model_name, model_provider, model_api_base }) => {
             json!({

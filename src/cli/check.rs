@@ -13,7 +13,7 @@ use crate::blueprint::{Blueprint, DEFAULT_ROUTE, Edge, Limits, NodeKind, OnFailu
 pub fn check(arguments: &Check, values: Values) -> Outcome {
     let limits = settings::read(&values, Limits::read)?;
     let teams = files::read_teams(&arguments.file, &limits)?;
-    files::check_teams(&arguments.file, &teams.blueprints, &limits)?;
+    files::check_teams(&arguments.file, &teams.blueprints, &limits, files::Flaws::Shown)?;
 
     let blueprints = teams.blueprints.iter().map(|(_, blueprint)| blueprint);
     terminal::print(&match arguments.mermaid {
@@ -64,7 +64,7 @@ fn summary(kind: &NodeKind) -> String {
             vec![at_once(max_concurrency), rounds(max_iterations)]
         }
     };
-    details.into_iter().flatten().fold(kind.type_name().to_owned(), |summary, detail| summary + ", " + &detail)
+    details.into_iter().flatten().fold(kind.node_type().to_string(), |summary, detail| summary + ", " + &detail)
 }
 
 fn label(edge: &Edge) -> Option<String> {
@@ -88,7 +88,7 @@ fn mermaid(team: usize, blueprint: &Blueprint) -> String {
             write(depth, format!("{own}[\"{id}\"]"));
             continue;
         }
-        write(depth, format!("subgraph {own}[\"{id}: {}\"]", node.kind.type_name()));
+        write(depth, format!("subgraph {own}[\"{id}: {}\"]", node.kind.node_type()));
         open += 1;
         if let NodeKind::Sequential { children } | NodeKind::Loop { children, .. } = &node.kind {
             arrows.extend(children.windows(2).map(|pair| format!("{} --> {}", key(&pair[0]), key(&pair[1]))));

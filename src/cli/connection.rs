@@ -26,6 +26,9 @@ use crate::{
     base::{Problem, Variables},
 };
 
+const SERVER_CA: &str = "HANDOFF_SERVER_CA";
+const CLIENT_CERT: &str = "HANDOFF_CLIENT_CERT";
+const CLIENT_KEY: &str = "HANDOFF_CLIENT_KEY";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const PING_INTERVAL: Duration = Duration::from_secs(20);
 const LARGEST_RESPONSE: usize = 1 << 30;
@@ -41,7 +44,7 @@ impl Connection {
     pub async fn open(server: Option<&str>, values: Values, extensions: Extensions) -> Outcome<Self> {
         let variables = Variables::new(values);
         let (transport, embedded) = match server {
-            Some(address) => (connect(address, &variables).await?, None),
+            Some(address) => (connect(address, Credentials::read(&variables)).await?, None),
             None => {
                 let embedded = App::embedded(variables, extensions).await?;
                 (Transport::Embedded(embedded.routes()), Some(embedded))
@@ -57,18 +60,37 @@ impl Connection {
     }
 }
 
-async fn connect(address: &str, variables: &Variables) -> Outcome<Transport> {
-    let pem = |name: &str| {
-        let content = variables.text(name).map(|path| files::read(Path::new(&path), ByteSize::mib(16)));
+/// The settings for reaching a server. All but the token are paths.
+pub struct Credentials {
+    authority: Option<String>,
+    certificate: Option<String>,
+    key: Option<String>,
+    token: Option<String>,
+}
+
+impl Credentials {
+    pub fn read(variables: &Variables) -> Self {
+        Self {
+            authority: variables.text(SERVER_CA),
+            certificate: variables.text(CLIENT_CERT),
+            key: variables.text(CLIENT_KEY),
+            token: variables.text("HANDOFF_TOKEN"),
+        }
+    }
+}
+
+async fn connect(address: &str, credentials: Credentials) -> Outcome<Transport> {
+    let pem = |name: &str, path: Option<String>| {
+        let content = path.map(|path| files::read(Path::new(&path), ByteSize::mib(16)));
         content.transpose().map_err(|error| format!("{name}: {error}"))
     };
-    let authority = pem("HANDOFF_SERVER_CA")?.map(Certificate::from_pem);
-    let identity = match (pem("HANDOFF_CLIENT_CERT")?, pem("HANDOFF_CLIENT_KEY")?) {
+    let authority = pem(SERVER_CA, credentials.authority)?.map(Certificate::from_pem);
+    let identity = match (pem(CLIENT_CERT, credentials.certificate)?, pem(CLIENT_KEY, credentials.key)?) {
         (Some(certificate), Some(key)) => Some(Identity::from_pem(certificate, key)),
         (None, None) => None,
-        _ => return Err("set both HANDOFF_CLIENT_CERT and HANDOFF_CLIENT_KEY, or neither".to_owned()),
+        _ => return Err(format!("set both {CLIENT_CERT} and {CLIENT_KEY}, or neither")),
     };
-    let token = variables.text("HANDOFF_TOKEN").map(|token| HeaderValue::try_from(format!("Bearer {token}")));
+    let token = credentials.token.map(|token| HeaderValue::try_from(format!("Bearer {token}")));
     let mut token = token.transpose().map_err(|_| "HANDOFF_TOKEN: has characters that a header cannot carry")?;
     token.iter_mut().for_each(|token| token.set_sensitive(true));
 

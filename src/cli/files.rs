@@ -59,12 +59,23 @@ fn parse(text: &str, is_json: bool) -> Outcome<Value> {
     }
 }
 
+#[derive(Clone, Copy)]
+pub enum Flaws {
+    Shown,
+    /// The run will warn of them, by its own budget.
+    LeftToTheRun,
+}
+
 /// Shows the warnings, and fails with the problems, of some of a file's blueprints.
-pub fn check_teams(path: &Path, blueprints: &[(String, Blueprint)], limits: &Limits) -> Outcome {
+pub fn check_teams(path: &Path, blueprints: &[(String, Blueprint)], limits: &Limits, flaws: Flaws) -> Outcome {
     let mut problems = Vec::new();
     for (field, blueprint) in blueprints {
         let compiled = blueprint::compile(blueprint, field, limits);
-        describe(path, &compiled.warnings).lines().for_each(|warning| terminal::note(format!("warning: {warning}")));
+        let mut warnings = compiled.warnings;
+        if let (Some(plan), Flaws::Shown) = (&compiled.plan, flaws) {
+            warnings.extend(blueprint::flaws(blueprint, plan, field, limits.max_model_calls));
+        }
+        describe(path, &warnings).lines().for_each(|warning| terminal::note(format!("warning: {warning}")));
         problems.extend(compiled.problems);
     }
     if problems.is_empty() { Ok(()) } else { Err(describe(path, &problems)) }

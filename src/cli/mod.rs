@@ -9,6 +9,7 @@ mod resources;
 mod run;
 mod settings;
 mod terminal;
+mod unknown_settings;
 
 use std::{process::ExitCode, time::Duration};
 
@@ -24,9 +25,17 @@ use arguments::{Arguments, Command};
 type Outcome<T = ()> = Result<T, String>;
 
 pub fn main(extensions: Extensions) -> ExitCode {
-    execute(Arguments::parse(), extensions).unwrap_or_else(|problems| {
+    execute(parse_arguments(), extensions).unwrap_or_else(|problems| {
         problems.lines().for_each(|problem| terminal::note(format!("error: {problem}")));
         ExitCode::FAILURE
+    })
+}
+
+/// A usage error quotes what it was given, so the error that is shown comes from inert copies of the arguments.
+fn parse_arguments() -> Arguments {
+    Arguments::try_parse().unwrap_or_else(|error| {
+        let inert = std::env::args_os().map(|argument| terminal::inert(&argument.to_string_lossy()));
+        Arguments::try_parse_from(inert).err().unwrap_or(error).exit()
     })
 }
 
@@ -36,6 +45,9 @@ fn execute(Arguments { config, command }: Arguments, extensions: Extensions) -> 
     let values = settings::gather(flags)?;
     let runtime = tokio::runtime::Runtime::new().map_err(|error| format!("cannot start threads: {error}"))?;
     let outcome = runtime.block_on(async {
+        for warning in unknown_settings::warnings(&values) {
+            terminal::note(format!("warning: {warning}"));
+        }
         match command {
             Command::Serve(_) => app::serve(Variables::new(values), extensions).await?,
             Command::Run(run) => return run::run(run, values, extensions).await,

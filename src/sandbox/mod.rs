@@ -32,6 +32,7 @@ pub use function::{Function, Returned};
 use host::Host;
 use janitor::Janitor;
 use pool::Pool;
+pub use pool::Slot;
 pub use program::{Language, Program, Source};
 use settings::Mode;
 pub use settings::Settings;
@@ -92,6 +93,11 @@ impl Probed {
 }
 
 impl Sandbox {
+    /// Waits for the right to run one process, without starting anything.
+    pub async fn reserve(&self, tenant: &crate::base::Tenant) -> Result<Slot, Error> {
+        self.pool().await?.wait_for_slot(tenant).await
+    }
+
     /// Starts no process: the probe waits for `probe_in_background` or the first use, and the pool for the first tool.
     pub fn start(settings: Settings) -> Self {
         let schemas = moka::future::Cache::builder().max_capacity(512).time_to_live(Duration::from_secs(3600)).build();

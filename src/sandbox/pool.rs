@@ -1,6 +1,7 @@
 //! Bounds the processes, shares them among tenants, and keeps some started ahead of need.
 
 use std::{
+    cell::Cell,
     collections::{HashMap, VecDeque},
     sync::{Arc, Weak},
     time::Duration,
@@ -60,6 +61,18 @@ pub struct Slot {
     _busy: Counted,
 }
 
+tokio::task_local! {
+    static RESERVED: Cell<Option<Slot>>;
+}
+
+impl Slot {
+    /// Runs `work`, whose first process takes this slot instead of waiting for one. Tools pass through code that knows
+    /// nothing of slots, so it travels beside the future.
+    pub async fn lend_to<T>(self, work: impl Future<Output = T>) -> T {
+        RESERVED.scope(Cell::new(Some(self)), work).await
+    }
+}
+
 impl Pool {
     pub fn new(host: Arc<Host>, size: PoolSize) -> Arc<Self> {
         Arc::new(Self { host, size, slots: Arc::new(Semaphore::new(size.workers)), state: Mutex::default() })
@@ -115,7 +128,10 @@ impl Pool {
     }
 
     /// A tenant queues for its own share first, so its backlog never stands in front of another's call.
-    async fn wait_for_slot(&self, tenant: &Tenant) -> Result<Slot, Error> {
+    pub async fn wait_for_slot(&self, tenant: &Tenant) -> Result<Slot, Error> {
+        if let Ok(Some(reserved)) = RESERVED.try_with(Cell::take) {
+            return Ok(reserved);
+        }
         let _waiting = Counted::new(&METRICS.sandbox_waiting);
         let deadline = tokio::time::Instant::now() + self.size.wait;
         let acquire =

@@ -7,7 +7,7 @@ use crate::{
     base::{Problem, Refusal, ToolSpec},
     blueprint::{CreateRequest, Limits},
     engine::{
-        delegation::{DEFAULT_MAX_RESOURCES, ToolReply, guidance},
+        delegation::{Author, DEFAULT_MAX_RESOURCES, ToolReply, guidance},
         format::Created,
     },
     resources::catalog::{Collected, Query},
@@ -70,7 +70,7 @@ impl Service {
         }
         self.delegation.check(request, problems)?;
         let scope = self.open_session(caller, session_id, Durable::Now).await?;
-        let created = self.delegation.create(&scope, request, &[]).await?;
+        let created = self.delegation.create(&scope, request, Author::Caller(&[])).await?;
         Ok((scope.session_id.to_string(), created))
     }
 

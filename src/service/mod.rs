@@ -13,6 +13,7 @@ use std::{sync::Arc, time::Duration};
 pub use crate::engine::supervisor::{Batch, EventReceiver, EventSender};
 use crate::{
     base::{Cores, Refusal, Tenant, Variables},
+    blueprint::Limits,
     engine::{
         context::Services,
         delegation::Delegation,
@@ -44,7 +45,7 @@ impl Settings {
         Self {
             heartbeat: variables.duration("HANDOFF_HEARTBEAT", Duration::from_secs(10)),
             max_request_bytes: variables.bytes("HANDOFF_MAX_REQUEST_BYTES", 16 << 20) as usize,
-            max_model_calls: variables.count(budget::MAX_CALLS_SETTING, 100) as u32,
+            max_model_calls: Limits::read(variables).max_model_calls,
             max_run_time: variables.duration(budget::TIMEOUT_SETTING, Duration::from_secs(30 * 60)),
         }
     }

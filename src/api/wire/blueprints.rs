@@ -1,10 +1,12 @@
 //! Blueprints to and from their messages.
 
+use std::sync::LazyLock;
+
 use super::{agent_blueprint::Body, node::Kind};
 use crate::{
     api::wire,
     base::Problem,
-    blueprint::{Blueprint, Edge, LlmNode, Node, NodeKind, OnFailure, PythonTool, unless_blank},
+    blueprint::{Blueprint, Edge, LlmNode, Node, NodeKind, NodeType, OnFailure, PythonTool, unless_blank},
 };
 
 /// Adds to `problems` only what a `Blueprint` cannot express; `check_form` finds the rest.
@@ -32,9 +34,14 @@ pub fn from_proto(blueprint: wire::AgentBlueprint, field: &str, problems: &mut V
 
 /// An empty node takes two bytes to send, and its problem far more to report.
 const MOST_PROBLEMS: usize = 100;
+static NO_KIND: LazyLock<String> =
+    LazyLock::new(|| format!("has no kind; set one of {}", NodeType::join(NodeType::ALL, ", ")));
 
-fn node_from_proto(node: wire::Node, mut report: impl FnMut((&'static str, &'static str))) -> Node {
-    let kind = match node.kind {
+fn node_from_proto(
+    wire::Node { id, description, kind }: wire::Node,
+    mut report: impl FnMut((&'static str, &'static str)),
+) -> Node {
+    let kind = match kind {
         Some(Kind::Llm(llm)) => NodeKind::Llm(llm_from_proto(llm)),
         Some(Kind::Sequential(wire::SequentialNode { children })) => NodeKind::Sequential { children },
         Some(Kind::Parallel(wire::ParallelNode { children, on_failure, max_concurrency })) => {
@@ -57,14 +64,15 @@ fn node_from_proto(node: wire::Node, mut report: impl FnMut((&'static str, &'sta
             max_iterations,
         },
         None => {
-            report(("", "has no kind; set one of llm, sequential, parallel, loop, workflow"));
+            report(("", &NO_KIND));
             NodeKind::Llm(LlmNode::default())
         }
     };
-    Node { id: node.id, description: node.description, kind }
+    Node { id, description, kind }
 }
 
 fn llm_from_proto(llm: wire::LlmNode) -> LlmNode {
+    let wire::LlmNode { instruction, resources, python_tools, model_name, model_provider, model_api_base } = llm;
     let tool = |wire::PythonTool { name, description, code, entrypoint, dependencies }| PythonTool {
         name,
         description,
@@ -73,17 +81,17 @@ fn llm_from_proto(llm: wire::LlmNode) -> LlmNode {
         dependencies,
     };
     LlmNode {
-        instruction: llm.instruction,
-        resources: llm.resources,
-        python_tools: llm.python_tools.into_iter().map(tool).collect(),
-        model_name: llm.model_name.into_iter().filter_map(unless_blank).collect(),
-        model_provider: llm.model_provider.and_then(unless_blank),
-        model_api_base: llm.model_api_base.and_then(unless_blank),
+        instruction,
+        resources,
+        python_tools: python_tools.into_iter().map(tool).collect(),
+        model_name: model_name.into_iter().filter_map(unless_blank).collect(),
+        model_provider: model_provider.and_then(unless_blank),
+        model_api_base: model_api_base.and_then(unless_blank),
     }
 }
 
-fn edge_from_proto(edge: wire::Edge) -> Edge {
-    Edge { from: edge.from_node, to: edge.to_node, routes: edge.routes.into_iter().filter_map(unless_blank).collect() }
+fn edge_from_proto(wire::Edge { from_node, to_node, routes }: wire::Edge) -> Edge {
+    Edge { from: from_node, to: to_node, routes: routes.into_iter().filter_map(unless_blank).collect() }
 }
 
 /// A blueprint that came as a single `llm` goes back as one.
@@ -142,7 +150,22 @@ fn llm_to_proto(llm: LlmNode) -> wire::LlmNode {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::blueprint::tests::random;
+    use crate::blueprint::{FIELDS, tests::random};
+
+    #[test]
+    fn the_proto_has_the_types_and_fields_of_the_table() {
+        let api = prost_reflect::DescriptorPool::decode(wire::DESCRIPTORS).unwrap();
+        let node = api.get_message_by_name("handoff.v1.Node").unwrap();
+        let kinds: Vec<_> = node.oneofs().find(|oneof| oneof.name() == "kind").unwrap().fields().collect();
+        assert!(kinds.iter().map(|kind| NodeType::named(kind.name())).eq(NodeType::ALL.iter().copied().map(Some)));
+        for (kind, node_type) in kinds.iter().zip(NodeType::ALL) {
+            let message = kind.kind().as_message().unwrap().clone();
+            let in_proto = message.fields().map(|field| field.name().trim_end_matches("_json").to_owned());
+            let own = FIELDS.iter().filter(|field| !field.is_common() && field.owners.contains(node_type));
+            let in_table: std::collections::BTreeSet<_> = own.map(|field| field.name.to_owned()).collect();
+            assert_eq!(in_table, in_proto.collect(), "{node_type}");
+        }
+    }
 
     #[test]
     fn typed_and_json_input_give_equal_values() {

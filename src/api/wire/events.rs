@@ -92,6 +92,8 @@ fn warning(warning: &Warning) -> wire::Warning {
         WarningCode::OutOfRounds => wire::WarningCode::OutOfRounds,
         WarningCode::LastCall => wire::WarningCode::LastCall,
         WarningCode::ImageNotShown => wire::WarningCode::ImageNotShown,
+        WarningCode::FlawedTeam => wire::WarningCode::FlawedTeam,
+        WarningCode::UnmatchedApproval => wire::WarningCode::UnmatchedApproval,
         WarningCode::Unknown => wire::WarningCode::Unspecified,
     };
     wire::Warning { code: code.into(), message: warning.message.clone() }

@@ -46,7 +46,7 @@ pub fn source(report: SourceReport) -> wire::SourceReport {
 
 pub fn capabilities(limits: &Limits, python: &Capability) -> wire::Capabilities {
     wire::Capabilities {
-        agent_types: limits.node_types.iter().map(|&name| name.to_owned()).collect(),
+        agent_types: limits.node_types.iter().map(ToString::to_string).collect(),
         max_orchestration_depth: limits.max_depth as u32,
         python: Some(wire::PythonCapability {
             available: python.available,

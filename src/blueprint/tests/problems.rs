@@ -130,8 +130,6 @@ fn what_is_probably_not_meant_is_a_warning() {
         &warnings(container("root", "loop", &["a", "b"])),
         &[("nodes[0].output_node", "first child, \"a\"")],
     );
-    assert_problems(&warnings(workflow("START>a a>b b>a:again")), &[("nodes[0].edges", "has no end")]);
-    assert_problems(&warnings(workflow("START>a a>b b>a:__DEFAULT__")), &[("nodes[0].edges", "has no end")]);
     assert_problems(&warnings(workflow("START>a a>b:__DEFAULT__")), &[("nodes[0].edges", "always taken")]);
     assert_problems(&warnings(workflow("START>a a>a:again a>b:__DEFAULT__")), &[]);
     assert_problems(&warnings(json!({"id": "root", "type": "loop", "children": ["a", "b"], "output_node": "a"})), &[]);
@@ -159,4 +157,23 @@ fn default_iterations_stay_within_the_limit() {
     let blueprint = read(&team(json!([container("root", "loop", &["a"]), llm("a")]))).unwrap();
     let plan = compile(&blueprint, "", &limits(&[("HANDOFF_MAX_ITERATIONS", "2")])).plan.unwrap();
     assert!(matches!(plan.nodes[0].shape, Shape::Loop { max_iterations: 2, .. }));
+}
+
+#[test]
+fn a_team_that_cannot_answer_is_flawed() {
+    let flaws_of = |root: Value, model_calls: u32| {
+        let blueprint =
+            read(&team(json!([root, llm("a"), container("b", "parallel", &["c", "d"]), llm("c"), llm("d")])));
+        let blueprint = blueprint.unwrap();
+        flaws(&blueprint, &compile(&blueprint, "", &limits(&[])).plan.unwrap(), "", model_calls)
+    };
+    assert_problems(&flaws_of(workflow("START>b b>a a>b:again"), 3), &[("nodes[0].edges", "has no end")]);
+    assert_problems(&flaws_of(workflow("START>b b>a a>b:__DEFAULT__"), 3), &[("nodes[0].edges", "has no end")]);
+    for root in
+        [container("root", "sequential", &["a", "b"]), container("root", "loop", &["a", "b"]), workflow("START>a a>b")]
+    {
+        assert_problems(&flaws_of(root.clone(), 3), &[]);
+        assert_problems(&flaws_of(root, 2), &[("nodes", "at least 3 model calls")]);
+    }
+    assert_problems(&flaws_of(workflow("START>a a>b:rarely"), 1), &[]);
 }

@@ -32,7 +32,7 @@ fn text(rng: &mut Rng) -> &'static str {
 
 /// Adds a sound subtree to `nodes` and gives its root's id.
 fn grow(rng: &mut Rng, depth: usize, nodes: &mut Vec<Value>) -> String {
-    let node_type = if depth == 0 { "llm" } else { NODE_TYPES[rng.usize(..NODE_TYPES.len())] };
+    let node_type = if depth == 0 { "llm" } else { NodeType::ALL[rng.usize(..NodeType::ALL.len())].name() };
     let count = if node_type == "llm" { 0 } else { rng.usize(1..4) };
     let children: Vec<_> = (0..count).map(|_| grow(rng, depth - 1, nodes)).collect();
     let mut limit = || rng.bool().then(|| rng.u32(1..5));

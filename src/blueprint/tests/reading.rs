@@ -100,3 +100,14 @@ fn a_flood_of_problems_is_counted_and_each_is_short() {
     assert!(problems[100].message.ends_with("more problems are not shown"));
     assert!(problems.iter().map(Problem::to_string).all(|text| text.len() < 500 && !text.contains('\u{1b}')));
 }
+
+#[test]
+fn a_node_written_inside_children_is_told_to_be_listed_flat() {
+    for children in [json!([llm("draft")]), llm("draft"), json!([llm("draft")]).to_string().into()] {
+        let problems = read(&team(json!([{"id": "root", "type": "loop", "children": children}]))).unwrap_err();
+        assert_problems(
+            &problems,
+            &[("nodes[0].children[0]", r#"flat list nodes, and write only its id here, as in "draft""#)],
+        );
+    }
+}

@@ -27,7 +27,8 @@ use crate::{
     base::new_id,
     blueprint::Limits,
 };
-use follow::{Follower, Patience, Record};
+pub use follow::Patience;
+use follow::{Follower, Record};
 
 /// The service has the real limit; this one only stops an endless file.
 const LARGEST_ATTACHMENT: ByteSize = ByteSize::gib(1);
@@ -73,7 +74,7 @@ fn read_team(path: &Path) -> Outcome<AgentBlueprint> {
     let limits = Limits::widest();
     let teams = files::read_teams(path, &limits)?;
     let target = &teams.blueprints[teams.target];
-    files::check_teams(path, std::slice::from_ref(target), &limits)?;
+    files::check_teams(path, std::slice::from_ref(target), &limits, files::Flaws::LeftToTheRun)?;
     Ok(blueprints::to_proto(&target.1))
 }
 

@@ -14,11 +14,12 @@ use super::{
 use crate::{
     base::telemetry::{self, METRICS},
     engine::{
-        context::RunContext,
+        context::{RunContext, Work},
         format::{Answer, Call, CallOutcome, Control, Execution, Fact, Question},
     },
     model,
     resources::tool::{Tool, ToolContext},
+    sandbox,
 };
 
 const MAX_CALLS: usize = 128;
@@ -134,7 +135,13 @@ impl Calls<'_> {
                 return outcome;
             }
         };
+        let mut slot = None;
         let _work = match action {
+            Action::Run(tool) if tool.uses_sandbox() && !announced => {
+                let (work, reserved) = Box::pin(self.wait_for_sandbox()).await;
+                slot = Some(reserved);
+                Some(work)
+            }
             Action::Run(_) | Action::Delegate(_) => Some(activity.begin().await),
             _ => None,
         };
@@ -166,7 +173,25 @@ impl Calls<'_> {
             ),
             Action::Run(tool) => {
                 journal.settle().await;
-                self.run_tool(call, tool, arguments).await
+                let running = Box::pin(self.run_tool(call, tool, arguments));
+                match slot {
+                    None => running.await,
+                    Some(Ok(slot)) => slot.lend_to(running).await,
+                    Some(Err(error)) => CallOutcome::error(&error.to_string()),
+                }
+            }
+        }
+    }
+
+    /// A call counts as begun once it is announced. So it queues before that, and if the server stops meanwhile, the
+    /// run's next holder still runs it.
+    async fn wait_for_sandbox(&self) -> (Work<'_>, Result<sandbox::Slot, sandbox::Error>) {
+        let RunContext { activity, services, scope, .. } = self.context;
+        loop {
+            let work = activity.begin().await;
+            let slot = services.sandbox.reserve(&scope.tenant).await;
+            if !activity.is_paused() {
+                return (work, slot);
             }
         }
     }

@@ -24,11 +24,13 @@ pub struct PreparedNode {
     pub model: Selection,
     pub tools: Vec<Arc<dyn Tool>>,
     pub skills: Vec<(String, String)>,
+    /// Each bound ref with the name of a tool that it gives.
+    pub tool_refs: Vec<(String, String)>,
 }
 
 impl PreparedNode {
     pub fn bare(instruction: String, model: Selection) -> Self {
-        Self { instruction, model, tools: Vec::new(), skills: Vec::new() }
+        Self { instruction, model, tools: Vec::new(), skills: Vec::new(), tool_refs: Vec::new() }
     }
 }
 
@@ -81,9 +83,13 @@ impl NodePreparer<'_> {
             api_base: llm.model_api_base.as_deref(),
         };
         match services.models.select(&choice, self.main_models) {
-            Ok(model) if problems.is_empty() => {
-                Ok(PreparedNode { instruction: leaf.instruction, model, tools: leaf.tools, skills: mounted.skills })
-            }
+            Ok(model) if problems.is_empty() => Ok(PreparedNode {
+                instruction: leaf.instruction,
+                model,
+                tools: leaf.tools,
+                skills: mounted.skills,
+                tool_refs: mounted.tool_refs,
+            }),
             selected => {
                 Err(Unbindable::Because(problems.into_iter().chain(selected.err().into_iter().flatten()).collect()))
             }

@@ -59,6 +59,10 @@ impl Activity {
         }
     }
 
+    pub fn is_paused(&self) -> bool {
+        self.state.lock().paused
+    }
+
     pub fn idle_since(&self) -> Option<Instant> {
         let state = self.state.lock();
         (state.busy == 0).then_some(state.since)

@@ -2,9 +2,10 @@
 
 mod activity;
 mod files;
+mod approvals;
 mod leaf;
 
-use std::{collections::HashSet, sync::Arc};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 
@@ -20,8 +21,9 @@ use crate::{
     sandbox::Sandbox,
     store::{Durable, SessionKey, Store},
 };
-pub use activity::{Activity, Work};
 pub use files::{RunFiles, View};
+pub use activity::{Activity, Work};
+pub use approvals::Approvals;
 pub use leaf::{Leaf, LeafFactory};
 
 /// What all runs share.
@@ -67,10 +69,14 @@ pub struct RunContext {
     pub message: Arc<str>,
     pub files: Arc<RunFiles>,
     pub client_tools: Vec<ToolSpec>,
-    pub require_approval: HashSet<String>,
+    pub require_approval: Approvals,
 }
 
 impl RunContext {
+    pub fn model_calls_left(&self) -> u32 {
+        self.budget.model_calls.saturating_sub(self.journal.used().calls)
+    }
+
     pub fn is_guided(&self) -> bool {
         *self.designer.lock() == Designer::Guided
     }

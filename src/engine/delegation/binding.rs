@@ -9,7 +9,7 @@ use crate::{
     blueprint::{self, Blueprint, Compiled, Limits, LlmNode},
     engine::{
         agent::NodePreparer,
-        context::{Services, SessionScope},
+        context::{RunContext, Services, SessionScope},
         format::{Binding, Snapshot, Team, llm_nodes},
     },
     resources::{
@@ -36,7 +36,28 @@ pub struct Binder<'a> {
     pub limits: &'a Limits,
     pub scope: &'a SessionScope,
     pub refs: Refs<'a>,
-    pub main_models: &'a [String],
+    pub author: Author<'a>,
+}
+
+/// Who wrote a blueprint.
+#[derive(Clone, Copy)]
+pub enum Author<'a> {
+    /// A program or a person, who can read warnings. These models are the main ones, if any are named.
+    Caller(&'a [String]),
+    /// A caller's own main agent.
+    MainAgent,
+    /// The main agent of this run.
+    Coordinator(&'a RunContext),
+}
+
+impl<'a> Author<'a> {
+    fn main_models(self) -> &'a [String] {
+        match self {
+            Self::Caller(main_models) => main_models,
+            Self::MainAgent => &[],
+            Self::Coordinator(context) => &context.main_models,
+        }
+    }
 }
 
 /// There is a team exactly when there are no problems.
@@ -52,6 +73,14 @@ impl Binder<'_> {
     pub async fn bind(&self, blueprint: &Blueprint, field: &str) -> store::Result<Verdict> {
         let Compiled { plan, problems, warnings } = blueprint::compile(blueprint, field, self.limits);
         let mut verdict = Verdict { team: None, problems, warnings };
+        if let Some(plan) = &plan {
+            let flaws = |model_calls| blueprint::flaws(blueprint, plan, field, model_calls);
+            match self.author {
+                Author::Caller(_) => verdict.warnings.extend(flaws(self.limits.max_model_calls)),
+                Author::MainAgent => verdict.problems.extend(flaws(self.limits.max_model_calls)),
+                Author::Coordinator(context) => verdict.problems.extend(flaws(context.model_calls_left())),
+            }
+        }
         let nodes: Vec<_> = llm_nodes(blueprint).map(|(index, llm)| self.bind_node(blueprint, index, llm)).collect();
         let mut nodes = stream::iter(nodes).buffered(NODES_AT_ONCE);
         let mut bindings = std::collections::BTreeMap::new();
@@ -115,7 +144,8 @@ impl Binder<'_> {
             }
         }
         let (services, tenant) = (self.services, &self.scope.tenant);
-        let preparer = NodePreparer { services, tenant, blueprint, main_models: self.main_models, client_tools: 0 };
+        let preparer =
+            NodePreparer { services, tenant, blueprint, main_models: self.author.main_models(), client_tools: 0 };
         match preparer.prepare(index, llm, &binding).await {
             Ok(_) => {}
             Err(Unbindable::Because(problems) | Unbindable::NotNow(problems)) => found.problems.extend(problems),

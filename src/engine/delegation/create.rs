@@ -4,7 +4,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{
     Delegation,
-    binding::{Binder, Refs, Verdict},
+    binding::{Author, Binder, Refs, Verdict},
     snapshots::{self, Collection},
 };
 use crate::{
@@ -25,7 +25,7 @@ impl Delegation {
         &self,
         scope: &SessionScope,
         request: &CreateRequest,
-        main_models: &[String],
+        author: Author<'_>,
     ) -> Result<Created, Refusal> {
         let id = request.collection_id.as_str();
         let digest = Digest::of_creation(request);
@@ -36,7 +36,7 @@ impl Delegation {
                 Collection::Spent(spent) => return repeat(&spent, &digest),
             },
         };
-        let binder = self.binder(scope, snapshot.as_deref().map_or(Refs::Offline, Refs::Collected), main_models);
+        let binder = self.binder(scope, snapshot.as_deref().map_or(Refs::Offline, Refs::Collected), author);
         let fields: Vec<_> = (0..request.agents.len()).map(|index| format!("agents[{index}]")).collect();
         let verdicts: Vec<_> =
             request.agents.iter().zip(&fields).map(|(agent, field)| binder.bind(agent, field)).collect();
@@ -89,7 +89,8 @@ impl Delegation {
         blueprint: &Blueprint,
         main_models: &[String],
     ) -> Result<Team, Refusal> {
-        let verdict = self.binder(scope, Refs::Catalog, main_models).bind(blueprint, "blueprint").await?;
+        let verdict =
+            self.binder(scope, Refs::Catalog, Author::Caller(main_models)).bind(blueprint, "blueprint").await?;
         verdict.team.ok_or_else(|| Refusal::malformed(verdict.problems))
     }
 
@@ -99,8 +100,8 @@ impl Delegation {
         if problems.is_empty() { Ok(()) } else { Err(Refusal::malformed(problems)) }
     }
 
-    fn binder<'a>(&'a self, scope: &'a SessionScope, refs: Refs<'a>, main_models: &'a [String]) -> Binder<'a> {
-        Binder { services: &self.services, limits: &self.limits, scope, refs, main_models }
+    fn binder<'a>(&'a self, scope: &'a SessionScope, refs: Refs<'a>, author: Author<'a>) -> Binder<'a> {
+        Binder { services: &self.services, limits: &self.limits, scope, refs, author }
     }
 }
 

@@ -20,6 +20,7 @@ use crate::{
     resources::catalog::{Collected, Query},
     store::{self, SessionKey},
 };
+pub use binding::Author;
 use snapshots::Snapshots;
 pub use tools::ToolReply;
 

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use serde_json::{Map, Value, json};
 
 use super::{
-    DEFAULT_MAX_RESOURCES, Delegation, catalog_view,
+    Author, DEFAULT_MAX_RESOURCES, Delegation, catalog_view,
     create::describe,
     guidance::{self, COLLECT_RESOURCES, CREATE_AGENTS, REUSE_AGENT},
 };
@@ -60,7 +60,7 @@ impl Delegation {
         let tools = self.tools.offer(true, &[]);
         let schema = tools.iter().find(|tool| tool.name == name).map(|tool| &tool.parameters);
         let reply = match model::decode_arguments(arguments_json, schema) {
-            Ok(arguments) => self.dispatch(scope, name, &arguments, &[]).await,
+            Ok(arguments) => self.dispatch(scope, name, &arguments, Author::MainAgent).await,
             Err(wrong) => Err(RefusalKind::InvalidArgument.because(wrong)),
         };
         reply.or_else(|refusal| match refusal.kind {
@@ -76,11 +76,11 @@ impl Delegation {
         scope: &SessionScope,
         name: &str,
         arguments: &Map<String, Value>,
-        main_models: &[String],
+        author: Author<'_>,
     ) -> Result<ToolReply, Refusal> {
         match name {
             COLLECT_RESOURCES => self.collect_tool(scope, arguments).await,
-            CREATE_AGENTS => self.create_tool(scope, arguments, main_models).await,
+            CREATE_AGENTS => self.create_tool(scope, arguments, author).await,
             REUSE_AGENT => self.reuse_tool(scope, arguments).await,
             other => Err(RefusalKind::NotFound.because(format!(
                 "there is no tool {:?}; the tools are {}",
@@ -119,11 +119,11 @@ impl Delegation {
         &self,
         scope: &SessionScope,
         arguments: &Map<String, Value>,
-        main_models: &[String],
+        author: Author<'_>,
     ) -> Result<ToolReply, Refusal> {
         let request =
             blueprint::read_request(&Value::Object(arguments.clone()), &self.limits).map_err(Refusal::malformed)?;
-        let created = self.create(scope, &request, main_models).await?;
+        let created = self.create(scope, &request, author).await?;
         let target = request.agents.iter().find(|agent| agent.name == created.handoff_to);
         let results: Vec<_> =
             request.agents.iter().zip(&created.results).map(|(agent, result)| result_json(agent, result)).collect();
@@ -168,7 +168,7 @@ impl Delegator for Delegation {
     }
 
     async fn call(&self, context: &RunContext, name: &str, arguments: &Map<String, Value>) -> CallOutcome {
-        let reply = self.dispatch(&context.scope, name, arguments, &context.main_models).await;
+        let reply = self.dispatch(&context.scope, name, arguments, Author::Coordinator(context)).await;
         let reply = reply.unwrap_or_else(|refusal| ToolReply::refused(&refusal));
         let control = reply.handoff.map(|team| Control::Handoff(Arc::new(team)));
         CallOutcome { control, ..CallOutcome::new(reply.result.to_string(), reply.is_error) }
@@ -187,7 +187,7 @@ fn result_json(blueprint: &Blueprint, result: &AgentResult) -> Value {
         "name": result.name,
         "runtime_name": result.name,
         "description": describe(blueprint),
-        "root_type": root.map(|node| node.kind.type_name()),
+        "root_type": root.map(|node| node.kind.node_type()),
         "status": status,
         "resources": nodes().flat_map(|llm| &llm.resources).map(|reference| json!({"ref": reference})).collect::<Vec<_>>(),
         "python_tools": nodes().flat_map(|llm| &llm.python_tools).map(|tool| json!({"name": tool.name})).collect::<Vec<_>>(),

@@ -4,6 +4,7 @@ mod looping;
 mod node;
 mod notes;
 mod parallel;
+mod preflight;
 mod remaining;
 mod schedule;
 mod sequential;
@@ -22,7 +23,7 @@ use crate::{
             Delegator, LlmInput, LlmOutput, NodePreparer, OutputSchema, PreparedNode, Reader, material::Tag, memory,
             shown_task,
         },
-        context::{Activity, RunContext, RunFiles, Services, SessionScope},
+        context::{Activity, Approvals, RunContext, RunFiles, Services, SessionScope},
         format::{Binding, Execution, Fact, Request, Team, llm_nodes},
         journal::Journal,
     },
@@ -97,6 +98,7 @@ impl Executor {
         let output = match target {
             Target::Team(team) => run_team(&context, &team, schema.as_ref()).await?,
             Target::Coordinator(instruction, tools) => {
+                preflight::check_coordinator(&context, &tools);
                 match self.coordinate(&context, instruction, tools, schema.as_ref()).boxed().await? {
                     LlmOutput { handoff: Some(team), .. } => run_team(&context, &team, schema.as_ref()).await?,
                     LlmOutput { output, .. } => output,
@@ -161,11 +163,7 @@ impl Executor {
             message: memory::user_message(&request.message),
             files: Arc::new(RunFiles::new(contents.files)),
             client_tools: request.client_tools,
-            require_approval: request
-                .require_approval
-                .into_iter()
-                .chain(self.settings.require_approval.clone())
-                .collect(),
+            require_approval: Approvals::new(request.require_approval, self.settings.require_approval.clone()),
         };
         Ok((context, target))
     }
@@ -195,6 +193,12 @@ async fn run_team(context: &RunContext, team: &Team, schema: Option<&OutputSchem
         context.journal.record(Some(&execution), Fact::Handoff(Box::new(team.blueprint.clone())));
     }
     let prepared = prepare(context, team).boxed().await?;
+    for (reference, tool) in prepared.iter().flatten().flat_map(|node| &node.tool_refs) {
+        context.require_approval.resolve(reference, tool);
+    }
+    if !context.journal.replay().executions.contains_key(ROOT_PATH) {
+        preflight::check_team(context, team, &prepared);
+    }
     let prepared_team = PreparedTeam {
         context,
         team,

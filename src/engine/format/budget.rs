@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::{Failure, FailureCode, Tokens};
 
-pub const MAX_CALLS_SETTING: &str = "MODEL_AGENT_MAX_LLM_CALLS";
+pub use crate::blueprint::MAX_CALLS_SETTING;
 pub const TIMEOUT_SETTING: &str = "HANDOFF_RUN_TIMEOUT";
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

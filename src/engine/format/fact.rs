@@ -206,6 +206,8 @@ pub enum WarningCode {
     LastCall,
     GuidedDesign,
     ImageNotShown,
+    FlawedTeam,
+    UnmatchedApproval,
     /// A newer release's. Nothing depends on a warning's code, so the run stays readable.
     #[serde(other)]
     Unknown,

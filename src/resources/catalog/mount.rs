@@ -66,6 +66,8 @@ pub struct Mounted {
     pub tools: Vec<Arc<dyn Tool>>,
     /// The name and description of each skill.
     pub skills: Vec<(String, String)>,
+    /// Each ref with the name of a tool that it gives. Skills share their tools, and knowledge bases theirs.
+    pub tool_refs: Vec<(String, String)>,
 }
 
 /// Why a resource, or all that a node names, cannot be bound.
@@ -121,7 +123,11 @@ impl Catalog {
             })
         }));
         let (mut tools, mut bases, mut shelf) = (Vec::new(), Vec::new(), Vec::<BoundSkill>::new());
-        for part in parts.await? {
+        let mut tool_refs = Vec::new();
+        let mut note = |reference: &str, tool: &Arc<dyn Tool>| {
+            tool_refs.push((reference.to_owned(), tool.spec().name.clone()));
+        };
+        for (pin, part) in pins.iter().zip(parts.await?) {
             match part {
                 Part::Skill(new) => match shelf.iter().find(|old| old.name == new.name) {
                     None => shelf.push(new),
@@ -132,17 +138,29 @@ impl Catalog {
                     }
                 },
                 Part::KnowledgeBase(base) => bases.push(base),
-                Part::Tool(tool) => tools.push(tool),
+                Part::Tool(tool) => {
+                    note(pin.reference(), &tool);
+                    tools.push(tool);
+                }
             }
         }
         if !bases.is_empty() {
-            tools.push(knowledge::search_tool(bases));
+            let search = knowledge::search_tool(bases);
+            for pin in pins.iter().filter(|pin| matches!(pin, Pin::KnowledgeBase { .. })) {
+                note(pin.reference(), &search);
+            }
+            tools.push(search);
         }
         let skills = shelf.iter().map(|bound| (bound.name.clone(), bound.skill.manifest.description.clone())).collect();
         if !shelf.is_empty() {
-            tools.extend(tools::tools(shelf, &self.0.sandbox));
+            for tool in tools::tools(shelf, &self.0.sandbox) {
+                for pin in pins.iter().filter(|pin| matches!(pin, Pin::Skill { .. })) {
+                    note(pin.reference(), &tool);
+                }
+                tools.push(tool);
+            }
         }
-        Ok(Mounted { tools, skills })
+        Ok(Mounted { tools, skills, tool_refs })
     }
 
     async fn pin_skill(&self, resource: &Resource, files: SkillFiles, session: SessionKey) -> Result<Pin, Unbindable> {

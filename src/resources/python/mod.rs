@@ -42,6 +42,10 @@ impl Tool for Mounted {
         &self.spec
     }
 
+    fn uses_sandbox(&self) -> bool {
+        true
+    }
+
     async fn call(&self, arguments: Value, context: &ToolContext) -> Result<Value, ToolError> {
         let Returned { value, printed, files } = self.function.call(context, arguments).await?;
         let mut extras = json!(files).as_object().cloned().unwrap_or_default();

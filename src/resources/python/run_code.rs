@@ -52,6 +52,10 @@ impl Tool for RunCode {
         &self.spec
     }
 
+    fn uses_sandbox(&self) -> bool {
+        true
+    }
+
     async fn call(&self, arguments: Value, context: &ToolContext) -> Result<Value, ToolError> {
         let Arguments { code, language, timeout } = parse_arguments(arguments)?;
         let name = language.as_deref().map(str::trim).filter(|name| !name.is_empty()).unwrap_or("python3");

@@ -21,6 +21,12 @@ pub trait Tool: Send + Sync {
         false
     }
 
+    /// Whether a call needs a place in the server's sandbox, which is then waited for before the call counts as begun.
+    #[doc(hidden)]
+    fn uses_sandbox(&self) -> bool {
+        false
+    }
+
     /// Runs one call, whose arguments are a JSON object. The future is dropped when the run is cancelled.
     async fn call(&self, arguments: Value, context: &ToolContext) -> Result<Value, ToolError>;
 }

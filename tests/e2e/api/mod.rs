@@ -7,6 +7,7 @@ mod coordinator;
 mod guided;
 mod own_agent;
 mod schemas;
+mod warnings;
 
 use serde_json::{Value, json};
 use tonic::{Code, Status};

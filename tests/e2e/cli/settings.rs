@@ -59,3 +59,26 @@ async fn every_bad_setting_is_reported_at_once() {
     let output = setup.cli(["serve", "--listen", "127.0.0.1:0", "--max-depth", "33"]).await;
     output.assert_fails(&["error: HANDOFF_MAX_NODES", "error: HANDOFF_NODE_TYPES", "error: HANDOFF_MAX_DEPTH"]);
 }
+
+#[tokio::test]
+async fn an_unknown_setting_is_warned_of_wherever_it_is_set() {
+    let setup = Server::setup()
+        .env("HANDOFF_REQUIRE_APROVAL", "sk-secret")
+        .env("HANDOFF_TOKEN", "for another command")
+        .file(".env", "HANDOFF_MAX_NODE=3\n")
+        .file("config.yaml", "handoff:\n  max_depth\u{a0}: 3\nshop: {title: x}\n")
+        .file("solo.yaml", SOLO);
+    let output = setup.cli(["check", "solo.yaml", "--config", "config.yaml"]).await;
+    let nearest: Vec<_> = output.stderr.lines().filter_map(|line| line.rsplit(' ').next()).collect();
+    assert_eq!(nearest, ["HANDOFF_MAX_DEPTH", "HANDOFF_MAX_NODES", "HANDOFF_REQUIRE_APPROVAL"], "{output:?}");
+    assert!(output.code == Some(0) && !output.stderr.contains("sk-secret"));
+    assert!(setup.start().await.logs().contains("warning: HANDOFF_REQUIRE_APROVAL is not a setting"));
+}
+
+#[tokio::test]
+async fn a_usage_error_spells_out_an_escape_code() {
+    let setup = Server::setup().env("CLICOLOR_FORCE", "1");
+    let output = setup.cli(["check", "a.yaml", "b\u{1b}]0;title\u{7}.yaml"]).await;
+    assert_eq!(output.code, Some(2));
+    assert!(output.stderr.contains(r"b\u{1b}]0;title\u{7}.yaml") && !output.stderr.contains("\u{1b}]"), "{output:?}");
+}

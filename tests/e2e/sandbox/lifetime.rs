@@ -148,3 +148,30 @@ async fn more_calls_than_workers_all_finish() {
     }
     lab.nothing_is_left().await;
 }
+
+#[tokio::test]
+async fn calls_that_were_still_queued_at_a_shutdown_run_after_it() {
+    use crate::support::{Model, Reply, teams::*};
+
+    let code = "import time\ndef f(seconds: int) -> int:\n    time.sleep(seconds)\n    return seconds";
+    let call = json!({"seconds": 0});
+    let model = Model::start(move |request| match request.round() {
+        0 => Reply::call("f", json!({"seconds": 600})).and_call("f", &call).and_call("f", &call),
+        _ => Reply::text("Done."),
+    })
+    .await;
+    let limits = [("HANDOFF_SANDBOX_WORKERS", "1"), ("HANDOFF_DRAIN_TIMEOUT", "100ms")];
+    let mut server = without_spares().model(&model).envs(limits).start().await;
+    let team = agent_with("Call.", |llm| llm.python_tools.push(tool(code)));
+    let mut run = server.open(start(team, "go")).await;
+    run.tool_call().await;
+    server.signal(rustix::process::Signal::TERM);
+    let resume = run.finish().await.resume();
+    server.exited().await;
+
+    server.restart().await;
+    assert_eq!(server.run(resume).await.output(), "Done.");
+    let results = model.request(1).tool_results();
+    assert_error(&results[0], &["outcome is unknown"]);
+    assert_eq!(results[1..], [json!({"result": 0}), json!({"result": 0})]);
+}

@@ -90,6 +90,10 @@ impl Tool for SkillTool {
         self.action != Action::Run
     }
 
+    fn uses_sandbox(&self) -> bool {
+        matches!(self.action, Action::Run)
+    }
+
     async fn call(&self, arguments: Value, context: &ToolContext) -> Result<Value, ToolError> {
         match self.action {
             Action::List => Ok(read::list(&self.shelf)),
