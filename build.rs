@@ -15,10 +15,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     let stubs = || tonic_prost_build::configure().bytes(".");
     stubs().compile_fds(compiler.file_descriptor_set())?;
 
-    let mut named = tonic_prost_build::Config::new();
-    named.enable_type_names();
     fs::create_dir_all(out.join("own"))?;
     let own = stubs().out_dir(out.join("own")).codec_path("crate::api::wire::codec::Codec");
-    own.compile_fds_with_config(compiler.file_descriptor_set(), named)?;
+    own.compile_fds(compiler.file_descriptor_set())?;
     Ok(())
 }

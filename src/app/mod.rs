@@ -9,7 +9,7 @@ use tonic::service::Routes;
 
 use crate::{
     api::{grpc, transport::Auth},
-    base::{Cores, Variables},
+    base::{Cores, Memory, Variables},
     engine::{
         context::{LeafFactory, Services},
         delegation::{self, Delegation},
@@ -43,6 +43,7 @@ struct Settings {
     models: model::Settings,
     sandbox: sandbox::Settings,
     schemas: schemas::Settings,
+    memory: Memory,
     cloud: Cloud,
     catalog: catalog::Settings,
     delegation: delegation::Settings,
@@ -68,6 +69,7 @@ impl Settings {
             models: model::Settings::read(variables),
             sandbox: sandbox::Settings::read(variables),
             schemas: schemas::Settings::read(variables),
+            memory: Memory::read(variables),
             catalog: catalog::Settings::read(variables, cloud.clone()),
             cloud,
             delegation: delegation::Settings::read(variables),
@@ -116,10 +118,11 @@ impl App {
         let sandbox = Sandbox::start(settings.sandbox);
         let key_lookup = settings.cloud.has_credentials().then(|| Arc::new(settings.cloud) as Arc<dyn KeyLookup>);
         let services = Arc::new(Services {
-            models: Models::new(settings.models, key_lookup),
+            models: Models::new(settings.models, key_lookup, &settings.memory),
             catalog: Catalog::new(settings.catalog, extensions.catalog, store.clone(), sandbox.clone()),
             store: store.clone(),
             sandbox,
+            memory: settings.memory.clone(),
             schemas: Schemas::new(settings.schemas),
             file_texts: FileTexts::new(settings.documents),
             leaf_factory: extensions.leaf_factory,
@@ -128,7 +131,7 @@ impl App {
         });
         let delegation = Arc::new(Delegation::new(settings.delegation, services.clone()));
         let executor = Executor::new(settings.executor, services.clone(), delegation.clone());
-        let supervisor = Supervisor::new(settings.supervisor, executor, store);
+        let supervisor = Supervisor::new(settings.supervisor, executor, store, settings.memory);
         let service = Service::new(settings.service, services.clone(), delegation, supervisor.clone(), cores);
         Ok(Self { service, supervisor, services })
     }

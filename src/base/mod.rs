@@ -4,6 +4,7 @@ mod capacity;
 mod cores;
 mod error;
 mod ids;
+mod memory;
 pub mod net;
 mod settings;
 pub mod subprocess;
@@ -14,10 +15,11 @@ mod text;
 mod usage;
 mod values;
 
-pub use capacity::Capacity;
+pub use capacity::{Capacity, Full, Hold};
 pub use cores::Cores;
 pub use error::{Failure, FailureCode, Problem, Refusal, RefusalKind};
 pub use ids::{Tenant, new_id, sha256_hex};
+pub use memory::Memory;
 pub use settings::Variables;
 #[cfg(test)]
 pub use testing::mutations;

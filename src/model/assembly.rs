@@ -24,7 +24,8 @@ pub struct Assembly<'a> {
     /// Nothing more belongs to the reply.
     pub done: bool,
     output: Output<'a>,
-    size: usize,
+    /// The bytes of text, reasoning and calls so far.
+    pub size: usize,
     strings: Strings,
     think: ThinkSplitter,
     calls: Calls,

@@ -17,7 +17,7 @@ use super::{
     stream,
 };
 use crate::base::{
-    ToolSpec,
+    Tenant, ToolSpec,
     telemetry::{self, METRICS},
 };
 
@@ -27,6 +27,7 @@ pub struct Attempt<'a> {
     pub endpoint: &'a Endpoint,
     pub key: Option<&'a SecretString>,
     pub model: &'a str,
+    pub tenant: &'a Tenant,
     pub tools: &'a [&'a ToolSpec],
 }
 
@@ -83,8 +84,9 @@ impl Attempt<'_> {
 
         let mut response = request.send().await.map_err(|error| Fault::transport(error, limits))?;
         if response.status().is_success() {
-            return stream::read(response.bytes_stream().map_err(|error| Fault::transport(error, limits)), assembly)
-                .await;
+            let room = stream::Room { hold: self.endpoint.memory.hold(self.tenant), patience: limits.idle_timeout };
+            let body = response.bytes_stream().map_err(|error| Fault::transport(error, limits));
+            return stream::read(body, assembly, &room).await;
         }
         let mut words = Vec::new();
         // The status is worth reporting even if its body breaks off.

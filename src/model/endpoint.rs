@@ -16,6 +16,7 @@ use super::{
     quirks::{Quirk, Quirks},
     settings::{EndpointSettings, Limits},
 };
+use crate::base::Capacity;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(60);
@@ -27,6 +28,8 @@ pub struct Endpoint {
     pub settings: EndpointSettings,
     pub limits: Arc<Limits>,
     pub queue: Queue,
+    /// For the bodies of requests and replies, shared by all endpoints.
+    pub memory: Capacity,
     /// A connection is read on the runtime that opened it, so each has its own. They are built on first use, since
     /// loading the system's certificates is slow.
     clients: Mutex<HashMap<runtime::Id, Client>>,
@@ -41,7 +44,12 @@ struct CloudKey {
 }
 
 impl Endpoint {
-    pub fn new(settings: EndpointSettings, limits: Arc<Limits>, lookup: Option<Arc<dyn KeyLookup>>) -> Self {
+    pub fn new(
+        settings: EndpointSettings,
+        limits: Arc<Limits>,
+        lookup: Option<Arc<dyn KeyLookup>>,
+        memory: Capacity,
+    ) -> Self {
         let lookup = lookup.filter(|_| settings.is_cloud && settings.key.is_none());
         let omitting = limits.omit_reasoning.iter().map(|name| (name.clone(), Quirks::default().with(Quirk::NoEcho)));
         Self {
@@ -49,6 +57,7 @@ impl Endpoint {
             clients: Mutex::default(),
             cloud_key: lookup.map(|lookup| CloudKey { lookup, found: Cache::builder().build() }),
             quirks: Mutex::new(omitting.collect()),
+            memory,
             settings,
             limits,
         }

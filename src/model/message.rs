@@ -24,6 +24,17 @@ impl Request<'_> {
             _ => None,
         })
     }
+
+    /// A quick lower bound on the size of its body.
+    pub(super) fn least_bytes(&self) -> usize {
+        let mut bytes = self.system.len();
+        for message in self.messages {
+            if let Message::User(text) | Message::Assistant(text) = message {
+                bytes += text.len();
+            }
+        }
+        bytes
+    }
 }
 
 /// Neighbours of one role are merged, and other provider rules applied, as the request is written.

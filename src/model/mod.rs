@@ -24,7 +24,7 @@ use std::sync::Arc;
 
 use secrecy::SecretString;
 
-use crate::base::{Failure, Problem, Tokens, shorten};
+use crate::base::{Failure, Memory, Problem, Tokens, shorten};
 pub use arguments::decode_arguments;
 use endpoint::Endpoint;
 pub use image::Image;
@@ -85,9 +85,10 @@ impl Selection {
 
 impl Models {
     /// `key_lookup` is `None` when there are no cloud credentials to look a key up with.
-    pub fn new(settings: Settings, key_lookup: Option<Arc<dyn KeyLookup>>) -> Self {
+    pub fn new(settings: Settings, key_lookup: Option<Arc<dyn KeyLookup>>, memory: &Memory) -> Self {
         let limits = Arc::new(settings.limits);
-        let endpoint = |endpoint| Arc::new(Endpoint::new(endpoint, limits.clone(), key_lookup.clone()));
+        let endpoint =
+            |endpoint| Arc::new(Endpoint::new(endpoint, limits.clone(), key_lookup.clone(), memory.work.clone()));
         Self { endpoints: settings.endpoints.into_iter().map(endpoint).collect() }
     }
 

@@ -15,7 +15,7 @@ use super::{
     quirks::{Quirk, Quirks},
     request,
 };
-use crate::base::{Failure, FailureCode};
+use crate::base::{Failure, FailureCode, Memory};
 
 const MAX_DELAY: Duration = Duration::from_secs(15);
 /// A provider that asks for a longer pause is treated as down.
@@ -112,9 +112,11 @@ impl ModelCall<'_> {
         let Self { endpoint, key, request, .. } = *self;
         let slot = tokio::time::timeout(endpoint.limits.timeout, endpoint.queue.enter(request.tenant)).await;
         let _slot = slot.map_err(|_| self.crowded())?;
+        let body = self.body_in_room(model, quirks).await?;
         self.observer.attempt(model)?;
-        let body = self.body(model, quirks)?;
-        let mut result = Attempt { endpoint, key, model, tools: request.tools }.run(body, self.observer).await;
+        let mut result = Attempt { endpoint, key, model, tenant: request.tenant, tools: request.tools }
+            .run(body, self.observer)
+            .await;
         // This comes before the slot is freed, so that its next holder is paused too.
         if let Err(fault) = &mut result {
             match fault.retry_after.filter(|_| fault.kind == Kind::Passing) {
@@ -140,9 +142,31 @@ impl ModelCall<'_> {
         Ok(None)
     }
 
+    /// Waits for room, and holds no body meanwhile. The room is given back when the body has been sent.
+    async fn body_in_room(&mut self, model: &str, quirks: Quirks) -> Result<Bytes, Failure> {
+        let room = self.endpoint.memory.hold(self.request.tenant);
+        let no_room =
+            |full| Failure { code: FailureCode::ResourceUnavailable, message: Memory::no_room(full), retryable: true };
+        let mut bytes = self.request.least_bytes();
+        loop {
+            room.grow_to(bytes, self.endpoint.limits.timeout).await.map_err(no_room)?;
+            let body = self.body(model, quirks)?;
+            // Little is left to add for most bodies, and others may be waiting, so that is taken without asking.
+            if body.len() <= room.size() + room.size() / 8 {
+                room.resize(body.len());
+            }
+            if room.try_grow_to(body.len()).is_ok() {
+                return Ok(room.attach(body));
+            }
+            bytes = body.len();
+        }
+    }
+
     fn body(&self, model: &str, quirks: Quirks) -> Result<Bytes, Failure> {
         let body = request::write(self.request, model, &self.endpoint.settings, quirks);
-        body.map(Bytes::from).map_err(|error| FailureCode::Internal.because(format!("writing a request: {error}")))
+        // A buffer that grew by doubling may be twice what is counted.
+        body.map(|body| Bytes::from(body.into_boxed_slice()))
+            .map_err(|error| FailureCode::Internal.because(format!("writing a request: {error}")))
     }
 
     fn describe(&self, model: &str, fault: &Fault) -> String {

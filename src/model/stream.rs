@@ -8,7 +8,11 @@ use parking_lot::Mutex;
 use sse_stream::SseStream;
 use tokio::time::timeout;
 
-use super::{assembly::Assembly, fault::Fault};
+use super::{
+    assembly::Assembly,
+    fault::{Fault, Kind},
+};
+use crate::base::{Hold, Memory};
 
 /// How long usage may trail the finish reason on a stream that is never closed.
 const TRAILER_WAIT: Duration = Duration::from_secs(5);
@@ -17,17 +21,37 @@ const CLOSE_WAIT: Duration = Duration::from_millis(100);
 /// Room for JSON's overhead, and for the many events of one read, above the limit on a reply.
 const WIRE_SLACK: usize = 1 << 20;
 
+/// A reply's room in memory. While it waits for more, the rest of the reply stays with the provider.
+pub struct Room {
+    pub hold: Hold,
+    pub patience: Duration,
+}
+
+impl Room {
+    async fn grow_for(&self, reply_bytes: usize) -> Result<(), Fault> {
+        // The reply is also in its deltas. Rounding up spares most chunks the lock.
+        let grown = self.hold.grow_to((2 * reply_bytes).next_power_of_two(), self.patience).await;
+        grown.map_err(|full| Fault::new(Kind::Passing, "memory", Memory::no_room(full)))
+    }
+}
+
 /// What the event parser has been fed, which it does not tell.
 #[derive(Default)]
 struct Fed {
     since_event: usize,
+    /// The size of the reply at the last event.
+    assembled: usize,
     latest: Bytes,
     /// After a line that is not part of an event, the parser has lost its place.
     stopped: bool,
 }
 
 /// Reads until the reply is complete. The content type is ignored, since providers get it wrong both ways.
-pub async fn read(body: impl Stream<Item = Result<Bytes, Fault>>, assembly: &mut Assembly<'_>) -> Result<(), Fault> {
+pub async fn read(
+    body: impl Stream<Item = Result<Bytes, Fault>>,
+    assembly: &mut Assembly<'_>,
+    room: &Room,
+) -> Result<(), Fault> {
     let mut body = pin!(body);
     let first = loop {
         let bytes = body.try_next().await?.ok_or_else(Fault::incomplete)?;
@@ -37,14 +61,19 @@ pub async fn read(body: impl Stream<Item = Result<Bytes, Fault>>, assembly: &mut
     };
     let is_json = matches!(first[0], b'{' | b'[');
     let body = stream::iter([Ok(first)]).chain(body);
-    if is_json { read_whole(body, assembly).await } else { read_events(body, assembly).await }
+    if is_json { read_whole(body, assembly, room).await } else { read_events(body, assembly, room).await }
 }
 
 /// A reply or an error from a server that does not stream.
-async fn read_whole(body: impl Stream<Item = Result<Bytes, Fault>>, assembly: &mut Assembly<'_>) -> Result<(), Fault> {
+async fn read_whole(
+    body: impl Stream<Item = Result<Bytes, Fault>>,
+    assembly: &mut Assembly<'_>,
+    room: &Room,
+) -> Result<(), Fault> {
     let mut body = pin!(body);
     let mut whole = Vec::new();
     while let Some(bytes) = body.try_next().await? {
+        room.grow_for(whole.len() + bytes.len()).await?;
         whole.extend_from_slice(&bytes);
         if whole.len() > assembly.limit.saturating_add(WIRE_SLACK) {
             return Err(Fault::too_large(assembly.limit));
@@ -57,12 +86,20 @@ async fn read_whole(body: impl Stream<Item = Result<Bytes, Fault>>, assembly: &m
     assembly.push(&whole)
 }
 
-async fn read_events(body: impl Stream<Item = Result<Bytes, Fault>>, assembly: &mut Assembly<'_>) -> Result<(), Fault> {
-    let (fed, limit) = (Mutex::new(Fed::default()), assembly.limit);
-    let mut body = pin!(body);
-    let watched = stream::poll_fn(|context| match fed.lock().stopped {
-        true => std::task::Poll::Ready(None),
-        false => body.as_mut().poll_next(context),
+async fn read_events(
+    body: impl Stream<Item = Result<Bytes, Fault>>,
+    assembly: &mut Assembly<'_>,
+    room: &Room,
+) -> Result<(), Fault> {
+    let (fed, limit) = (&Mutex::new(Fed::default()), assembly.limit);
+    let mut body = pin!(body.and_then(|bytes| {
+        let fed = fed.lock();
+        let held = fed.assembled + fed.since_event;
+        async move { room.grow_for(held).await.map(|()| bytes) }
+    }));
+    let watched = stream::poll_fn(|context| {
+        let is_stopped = fed.lock().stopped;
+        if is_stopped { std::task::Poll::Ready(None) } else { body.as_mut().poll_next(context) }
     });
     let watched = watched.map(|bytes| {
         let (bytes, mut fed) = (bytes?, fed.lock());
@@ -88,6 +125,7 @@ async fn read_events(body: impl Stream<Item = Result<Bytes, Fault>>, assembly: &
                     return Err(Fault::reported(&data));
                 }
                 assembly.push(&data)?;
+                fed.lock().assembled = assembly.size;
             }
             Some(Err(sse_stream::Error::Body(error))) => {
                 broken = Some(error.downcast::<Fault>().map_or_else(Fault::malformed, |fault| *fault));

@@ -5,6 +5,7 @@ mod agents;
 mod digest;
 mod ids;
 mod request;
+mod room;
 mod runs;
 mod sessions;
 
@@ -23,6 +24,7 @@ use crate::{
 };
 pub use agents::{CollectResources, Collection, MAX_RESOURCES};
 pub use request::{Attachment, ClientTool, StartRun, Target};
+pub use room::{Arrival, Room};
 pub use runs::{Input, JoinedRun, ResumeRun};
 pub use sessions::RunRecord;
 

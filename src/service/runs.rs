@@ -6,7 +6,7 @@ use futures::{Stream, StreamExt};
 use serde::de::IgnoredAny;
 use tracing::Instrument;
 
-use super::{Caller, EventReceiver, EventSender, Service, StartRun, Target, ids, request::CheckedStart};
+use super::{Caller, EventReceiver, EventSender, Room, Service, StartRun, Target, ids, request::CheckedStart};
 pub use crate::engine::supervisor::Input;
 use crate::{
     base::{Refusal, RunState, shorten},
@@ -48,7 +48,7 @@ impl Service {
         F: Future<Output = Result<(), Refusal>> + Send + 'static,
     {
         let permit = self.supervisor.admit_stream(&caller.tenant)?;
-        let (sender, receiver) = supervisor::channel();
+        let (sender, receiver) = supervisor::channel(self.services.memory.responses.clone(), caller.tenant.clone());
         // Boxed, since an async block would hold both the future that it captured and the one that it awaits.
         let serving = Box::pin(serve(sender.clone()));
         let task = async move {
@@ -61,11 +61,11 @@ impl Service {
         Ok(receiver)
     }
 
-    /// Starts a run, or joins the one that an equal request with the same ids started.
-    pub async fn start(&self, caller: &Caller, request: StartRun) -> Result<JoinedRun, Refusal> {
+    /// Starts a run, or joins the one that an equal request with the same ids started. `room` is what the request came in.
+    pub async fn start(&self, caller: &Caller, request: StartRun, room: &Room) -> Result<JoinedRun, Refusal> {
         let CheckedStart { may_be_retry, target, task, mut start } = self.check_start(caller, request).await?;
         let listener = Listener::new(false);
-        let permit = self.supervisor.admit_run(&start.tenant);
+        let permit = self.supervisor.admit_run(&start.tenant, room.kept_bytes());
         // Starting would find a retried run too, but only after asking for a permit and binding a team.
         if may_be_retry
             && (permit.is_err() || !matches!(target, Target::Coordinator))

@@ -7,7 +7,7 @@ use futures::{Stream, stream};
 
 use super::{Caller, Service, ids};
 use crate::{
-    base::{Artifact, Failure, Refusal, RefusalKind, RunState, Usage, shorten},
+    base::{Artifact, Failure, Memory, Refusal, RefusalKind, RunState, Usage, shorten},
     blueprint::Blueprint,
     engine::{context::SessionScope, supervisor::state_of},
     store::{Durable, RunKey, RunSummary, SessionKey},
@@ -15,6 +15,8 @@ use crate::{
 
 const DEFAULT_PAGE_SIZE: usize = 20;
 const MAX_PAGE_SIZE: usize = 100;
+/// Room for one of the chunks in which the store keeps a file.
+const FILE_CHUNK_BYTES: usize = 1 << 20;
 
 /// Only the first page has the agents and the files.
 #[derive(Default)]
@@ -112,11 +114,13 @@ impl Service {
             name.clone_from(&folder.at(path).ok_or_else(|| RefusalKind::NotFound.because(missing()))?.name);
         }
         let permit = self.supervisor.admit_stream(&caller.tenant)?;
+        let room = self.services.memory.responses.hold(&caller.tenant);
+        room.grow_to(FILE_CHUNK_BYTES, Memory::WAIT).await.map_err(Memory::refusal)?;
         let store = self.services.store.clone();
-        Ok(stream::try_unfold((0, store, name, permit), move |(index, store, name, permit)| async move {
+        Ok(stream::try_unfold((0, store, name, (permit, room)), move |(index, store, name, held)| async move {
             match store.file_chunk(session, &name, index).await? {
                 Some(chunk) if chunk.is_empty() => Ok(None),
-                Some(chunk) => Ok(Some((chunk, (index + 1, store, name, permit)))),
+                Some(chunk) => Ok(Some((chunk, (index + 1, store, name, held)))),
                 None => Err(RefusalKind::NotFound
                     .because(format!("the session has no file {:?}; GetSession lists them", shorten(&name, 80)))),
             }

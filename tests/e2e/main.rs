@@ -11,6 +11,8 @@ mod extending;
 mod files;
 mod knowledge;
 mod mcp;
+#[cfg(target_os = "linux")]
+mod memory;
 mod mesh;
 mod models;
 #[cfg(target_os = "linux")]

@@ -7,6 +7,10 @@ use std::{
     time::Duration,
 };
 
+use bytes::Bytes;
+use http_body::Frame;
+use http_body_util::StreamBody;
+use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 use tonic::{
@@ -18,16 +22,17 @@ use tonic::{
 };
 use tracing::Instrument;
 
+use super::{
+    messages::{HEADER_BYTES, Messages},
+    responses,
+};
 use crate::{
     api::{
         transport::Auth,
         wire::delegation_service_server::{DelegationServiceServer, SERVICE_NAME},
     },
-    base::{
-        Refusal, RefusalKind,
-        telemetry::{self, METRICS},
-    },
-    service::Service,
+    base::telemetry::{self, METRICS},
+    service::{Arrival, Caller, Service},
 };
 
 pub const RUN_HANDOFF: &str = "RunHandoff";
@@ -42,6 +47,13 @@ const METHODS: [&str; 9] = [
     "DeleteSession",
     "GetArtifact",
 ];
+
+const STREAMS: [&str; 2] = [RUN_HANDOFF, "GetArtifact"];
+const UNKNOWN: &str = "unknown";
+
+/// The messages of a run's stream, on their way to its handler.
+#[derive(Clone)]
+pub struct Inbox(pub Arc<Mutex<Option<Messages>>>);
 
 /// When the caller stops waiting. A stream outlives its handler, so it has to watch this itself.
 #[derive(Clone, Copy)]
@@ -63,26 +75,52 @@ impl Gate {
         Self { inner, service, auth: Arc::new(auth) }
     }
 
-    async fn admit(mut self, mut request: http::Request<Body>) -> Result<http::Response<Body>, Status> {
+    async fn admit(
+        self,
+        method: &'static str,
+        mut request: http::Request<Body>,
+    ) -> Result<http::Response<Body>, Status> {
         let tenant = self.auth.tenant(request.headers(), request.extensions())?;
         let (caller, _permit) = self.service.admit(tenant)?;
-        request.extensions_mut().insert(caller);
+        request.extensions_mut().insert(caller.clone());
         // Most clients accept gzip without being asked, and it only makes a stream of deltas larger and slower.
         if request.headers().get("grpc-encoding").is_none_or(|encoding| encoding != "gzip") {
             request.headers_mut().remove("grpc-accept-encoding");
         }
-        let Ok(response) = match deadline(request.headers()) {
-            None => self.inner.call(request).await,
-            Some(deadline) => {
-                request.extensions_mut().insert(Deadline(deadline));
-                tokio::time::timeout_at(deadline, self.inner.call(request)).await.map_err(|_| too_late())?
-            }
-        };
-        match Status::from_header_map(response.headers()) {
-            Some(status) if status.code() == Code::OutOfRange => Err(too_large(&status).into()),
-            _ => Ok(response),
-        }
+        let Some(deadline) = deadline(request.headers()) else { return self.answer(method, caller, request).await };
+        request.extensions_mut().insert(Deadline(deadline));
+        tokio::time::timeout_at(deadline, self.answer(method, caller, request)).await.map_err(|_| too_late())?
     }
+
+    /// tonic is given only a message that there is room for, and none of a run's stream.
+    async fn answer(
+        mut self,
+        method: &'static str,
+        caller: Caller,
+        mut request: http::Request<Body>,
+    ) -> Result<http::Response<Body>, Status> {
+        let body = std::mem::take(request.body_mut());
+        let mut messages = Messages::new(body, method, self.service.settings().max_request_bytes);
+        let room = self.service.room(&caller, Arrival::Request);
+        let encoding = request.headers().get("grpc-encoding");
+        // tonic refuses these by their headers.
+        let is_refused = method == UNKNOWN || encoding.is_some_and(|name| name != "gzip" && name != "identity");
+        if method == RUN_HANDOFF {
+            request.extensions_mut().insert(Inbox(Arc::new(Mutex::new(Some(messages)))));
+        } else if !is_refused && let Some(message) = messages.next(&room).await? {
+            *request.body_mut() = framed(message);
+        }
+        let Ok(response) = self.inner.call(request).await;
+        let count = if STREAMS.contains(&method) { responses::stream } else { responses::unary };
+        Ok(response.map(|body| count(body, self.service, caller)))
+    }
+}
+
+fn framed(message: Bytes) -> Body {
+    let mut header = [0; HEADER_BYTES];
+    header[1..].copy_from_slice(&(message.len() as u32).to_be_bytes());
+    let parts = [Bytes::copy_from_slice(&header), message];
+    Body::new(StreamBody::new(futures::stream::iter(parts.map(|part| Ok::<_, Status>(Frame::data(part))))))
 }
 
 impl NamedService for Gate {
@@ -100,7 +138,7 @@ impl HttpService<http::Request<Body>> for Gate {
 
     fn call(&mut self, request: http::Request<Body>) -> Self::Future {
         let named = request.uri().path().rsplit('/').next();
-        let method = METHODS.into_iter().find(|method| Some(*method) == named).unwrap_or("unknown");
+        let method = METHODS.into_iter().find(|method| Some(*method) == named).unwrap_or(UNKNOWN);
         let new_span = || {
             tracing::info_span!(
                 "rpc",
@@ -116,7 +154,7 @@ impl HttpService<http::Request<Body>> for Gate {
         telemetry::continue_trace(&span, request.headers());
         let (gate, started) = (self.clone(), Instant::now());
         let answer = async move {
-            let response = gate.admit(request).await.unwrap_or_else(Status::into_http);
+            let response = gate.admit(method, request).await.unwrap_or_else(Status::into_http);
             let code = response.headers().get(Status::GRPC_STATUS).map(|code| Code::from_bytes(code.as_bytes()));
             if code.is_some() || method != RUN_HANDOFF {
                 record(method, code.unwrap_or(Code::Ok), started);
@@ -160,11 +198,6 @@ pub fn record(method: &'static str, code: Code, started: Instant) {
 
 pub fn too_late() -> Status {
     Status::deadline_exceeded("the call's deadline has passed")
-}
-
-/// tonic refuses a long message as `OUT_OF_RANGE`, which here means expired events.
-pub fn too_large(status: &Status) -> Refusal {
-    RefusalKind::ResourceExhausted.because(format!("{} (HANDOFF_MAX_REQUEST_BYTES)", status.message()))
 }
 
 fn deadline(headers: &http::HeaderMap) -> Option<Instant> {

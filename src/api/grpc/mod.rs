@@ -1,6 +1,8 @@
 //! The gRPC protocol.
 
 mod gate;
+mod messages;
+mod responses;
 mod rpcs;
 mod run_stream;
 mod status;
@@ -8,7 +10,10 @@ mod status;
 use tonic::service::Routes;
 
 use crate::{
-    api::{transport::Auth, wire},
+    api::{
+        transport::{Auth, MAX_OPEN_REQUEST_BYTES},
+        wire,
+    },
     service::Service,
 };
 
@@ -25,5 +30,7 @@ pub fn with_reflection(routes: Routes) -> Result<Routes, tonic_reflection::serve
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
             .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
     };
-    Ok(routes.add_service(reflection().build_v1()?).add_service(reflection().build_v1alpha()?))
+    let v1 = reflection().build_v1()?.max_decoding_message_size(MAX_OPEN_REQUEST_BYTES);
+    let v1alpha = reflection().build_v1alpha()?.max_decoding_message_size(MAX_OPEN_REQUEST_BYTES);
+    Ok(routes.add_service(v1).add_service(v1alpha))
 }

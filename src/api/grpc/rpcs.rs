@@ -3,7 +3,10 @@
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use tonic::{Request, Response, Status, Streaming};
 
-use super::{gate::Deadline, run_stream};
+use super::{
+    gate::{Deadline, Inbox},
+    run_stream,
+};
 use crate::{
     api::wire::{self, blueprints, delegation_service_server::DelegationService, events, resources},
     blueprint::CreateRequest,
@@ -55,7 +58,9 @@ impl DelegationService for Service {
 
     async fn run_handoff(&self, request: Request<Streaming<wire::RunHandoffRequest>>) -> Reply<Self::RunHandoffStream> {
         let deadline = request.extensions().get::<Deadline>().copied();
-        let (caller, requests) = split(request)?;
+        let messages = request.extensions().get::<Inbox>().and_then(|inbox| inbox.0.lock().take());
+        let requests = messages.ok_or_else(|| Status::internal("the call was not admitted"))?;
+        let (caller, _) = split(request)?;
         Ok(Response::new(run_stream::open(self, caller, requests, deadline)?.boxed()))
     }
 

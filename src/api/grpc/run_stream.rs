@@ -2,25 +2,27 @@
 
 use std::time::Duration;
 
-use futures::{Stream, StreamExt, stream};
+use futures::{Stream, StreamExt, future::Either, stream};
+use prost::Message;
 use tokio::time::{Instant, sleep_until};
-use tonic::{Code, Status, Streaming};
+use tonic::{Code, Status};
 
-use super::gate::{self, Deadline};
+use super::{
+    gate::{self, Deadline},
+    messages::{self, Messages},
+};
 use crate::{
     api::wire::{self, events, requests, run_handoff_request::Request},
-    base::{Refusal, RefusalKind},
-    service::{Batch, Caller, EventReceiver, EventSender, JoinedRun, Service},
+    base::Refusal,
+    service::{Arrival, Batch, Caller, EventReceiver, EventSender, JoinedRun, Room, Service},
 };
 
 const FIRST_MESSAGE_WAIT: Duration = Duration::from_secs(30);
 
-type Requests = Streaming<wire::RunHandoffRequest>;
-
 pub fn open(
     service: &Service,
     caller: Caller,
-    messages: Requests,
+    messages: Messages,
     deadline: Option<Deadline>,
 ) -> Result<impl Stream<Item = Result<wire::RunHandoffResponse, Status>> + use<>, Refusal> {
     let receiver = service.open_stream(&caller.clone(), |events| {
@@ -39,19 +41,31 @@ pub fn open(
 async fn serve(
     service: &Service,
     caller: &Caller,
-    mut messages: Requests,
+    mut messages: Messages,
     events: &EventSender,
 ) -> Result<(), Refusal> {
     // Boxed, so that its memory is freed for the rest of the stream.
     let run = Box::pin(join(service, caller, &mut messages)).await?;
-    let inputs = messages.map(|message| requests::input(message.map_err(unreadable)?));
-    service.follow(run, inputs, events).await
+    // A message keeps its room until the next is asked for, which is once it has been dealt with.
+    let inputs = stream::try_unfold((messages, None), move |(mut messages, last_room): (_, Option<Room>)| async move {
+        drop(last_room);
+        let room = service.room(caller, Arrival::Answer);
+        let Some(message) = next(&mut messages, &room).await? else { return Ok(None) };
+        Ok(Some((requests::input(message)?, (messages, Some(room)))))
+    });
+    service.follow(run, Box::pin(inputs), events).await
 }
 
-async fn join(service: &Service, caller: &Caller, messages: &mut Requests) -> Result<JoinedRun, Refusal> {
-    let first = tokio::time::timeout(FIRST_MESSAGE_WAIT, messages.message()).await.unwrap_or(Ok(None));
-    match first.map_err(unreadable)?.and_then(|first| first.request) {
-        Some(Request::Start(start)) => service.start(caller, requests::start(start)).await,
+async fn next(messages: &mut Messages, room: &Room) -> Result<Option<wire::RunHandoffRequest>, Refusal> {
+    let decoded = messages.next(room).await?.map(wire::RunHandoffRequest::decode).transpose();
+    decoded.map_err(|error| messages::malformed(&error.to_string()))
+}
+
+async fn join(service: &Service, caller: &Caller, messages: &mut Messages) -> Result<JoinedRun, Refusal> {
+    let room = service.room(caller, Arrival::Request);
+    let first = tokio::time::timeout(FIRST_MESSAGE_WAIT, next(messages, &room)).await.unwrap_or(Ok(None));
+    match first?.and_then(|first| first.request) {
+        Some(Request::Start(start)) => service.start(caller, requests::start(start), &room).await,
         Some(Request::Resume(resume)) => service.resume(caller, requests::resume(resume)).await,
         _ => Err(Refusal::invalid("request", "the first message must be start or resume, within 30 seconds")),
     }
@@ -73,27 +87,23 @@ fn responses(
             batch = receiver.next() => Some(batch?),
             () = &mut alarm => None,
         };
+        let only = |response| Either::Left(stream::iter([response]));
         let batch = match next {
-            _ if deadline.is_some_and(|Deadline(deadline)| deadline <= Instant::now()) => {
-                vec![Err(gate::too_late())]
-            }
-            None => vec![Ok(events::heartbeat())],
-            Some(Ok(Batch { entries, answered })) => entries
-                .iter()
-                .filter_map(|entry| events::response(entry, answered.contains(&entry.sequence)))
-                .map(Ok)
-                .collect(),
-            Some(Err(refusal)) => vec![Err(refusal.into())],
+            _ if deadline.is_some_and(|Deadline(deadline)| deadline <= Instant::now()) => only(Err(gate::too_late())),
+            None => only(Ok(events::heartbeat())),
+            Some(Ok(batch)) => Either::Right(stream::iter(convert(batch))),
+            Some(Err(refusal)) => only(Err(refusal.into())),
         };
-        Some((stream::iter(batch), (receiver, alarm)))
+        Some((batch, (receiver, alarm)))
     });
     batches.flatten()
 }
 
-fn unreadable(status: Status) -> Refusal {
-    match status.code() {
-        Code::OutOfRange | Code::ResourceExhausted => gate::too_large(&status),
-        Code::Internal => RefusalKind::InvalidArgument.because(status.message()),
-        _ => RefusalKind::Unavailable.because(format!("the request stream broke: {}", status.message())),
-    }
+/// Copies each event only as it is sent, and keeps the batch's room until the last has been.
+fn convert(batch: Batch) -> impl Iterator<Item = Result<wire::RunHandoffResponse, Status>> {
+    let Batch { entries, answered, room } = batch;
+    entries.into_iter().filter_map(move |entry| {
+        let _kept = &room;
+        events::response(&entry, answered.contains(&entry.sequence)).map(Ok)
+    })
 }

@@ -30,7 +30,8 @@ impl Health {
 
     /// Adds gRPC's standard health service.
     pub(super) fn add_to(&self, routes: Routes) -> Routes {
-        routes.add_service(HealthServer::new(HealthService::from_health_reporter(self.reporter.clone())))
+        let server = HealthServer::new(HealthService::from_health_reporter(self.reporter.clone()));
+        routes.add_service(server.max_decoding_message_size(super::MAX_OPEN_REQUEST_BYTES))
     }
 
     pub async fn set(&self, serving: bool) {

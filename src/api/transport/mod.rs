@@ -26,6 +26,8 @@ const LISTEN: &str = "HANDOFF_LISTEN";
 const METRICS_LISTEN: &str = "HANDOFF_METRICS_LISTEN";
 /// Pings find the listeners whose machines have gone without a word.
 const PING_INTERVAL: Duration = Duration::from_secs(30);
+/// Health and reflection pass no admission, and their requests hold only a name.
+pub const MAX_OPEN_REQUEST_BYTES: usize = 4 << 10;
 const MAX_STREAMS_A_CONNECTION: u32 = 50_000;
 
 pub struct Settings {

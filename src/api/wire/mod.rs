@@ -5,6 +5,7 @@ mod codec;
 pub mod events;
 pub mod requests;
 pub mod resources;
+pub mod size;
 
 #[allow(clippy::all)]
 mod generated {

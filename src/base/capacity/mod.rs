@@ -89,6 +89,13 @@ impl Capacity {
     pub fn hold(&self, tenant: &Tenant) -> Hold {
         Hold { capacity: self.clone(), tenant: tenant.clone(), size: AtomicUsize::new(0) }
     }
+
+    /// Fails if the tenant has no room left, even for what is not counted.
+    pub fn check_room(&self, tenant: &Tenant) -> Result<(), Full> {
+        let state = self.0.state.lock();
+        let own = state.accounts.get(tenant).map_or(Use::default(), |account| account.own);
+        state.check(tenant, own, state.all, 1)
+    }
 }
 
 impl Hold {
@@ -132,6 +139,18 @@ impl Hold {
         let before = self.size.swap(size, Ordering::Relaxed);
         state.add(&self.tenant, size);
         state.release(&self.tenant, before);
+    }
+
+    /// Fails if `resize` has taken the tenant to half as much again as it may hold, unless this is its only hold.
+    pub fn check_excess(&self) -> Result<(), Full> {
+        if self.size() == 0 {
+            return Ok(());
+        }
+        let state = self.capacity.0.state.lock();
+        let own = state.accounts.get(&self.tenant).map_or(0, |account| account.own.held);
+        let left = state.total.saturating_sub(state.all.held - own);
+        let (full, limit) = if self.tenant.is_default() { (Full::Server, left) } else { (Full::Tenant, left / 2) };
+        if own > self.size() && own > limit + limit / 2 { Err(full) } else { Ok(()) }
     }
 
     fn covers(&self, size: usize) -> bool {

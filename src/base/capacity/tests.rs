@@ -73,3 +73,19 @@ async fn holds_that_grow_all_finish_and_pass_the_total_by_one_item_at_most() {
         assert_unused(capacity);
     }
 }
+
+#[test]
+fn what_grows_without_asking_first_keeps_newcomers_out_and_is_then_an_excess() {
+    let capacity = Capacity::new(100, 0);
+    let (grown, other) = (taken(&capacity, "a", 10).unwrap(), taken(&capacity, "a", 10).unwrap());
+    let verdicts = |size| {
+        grown.resize(size);
+        (capacity.check_room(&Tenant::new("a")), grown.check_excess())
+    };
+    assert_eq!(verdicts(30), (Ok(()), Ok(())));
+    assert_eq!(verdicts(60), (Err(Full::Tenant), Ok(())));
+    assert_eq!(verdicts(70), (Err(Full::Tenant), Err(Full::Tenant)));
+    assert_eq!(capacity.check_room(&Tenant::new("b")), Ok(()));
+    drop(other);
+    assert_eq!(verdicts(90).1, Ok(()));
+}

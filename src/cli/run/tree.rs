@@ -36,7 +36,7 @@ impl Tree {
             let row = &mut self.rows[position];
             row.stem = branch.stem;
             if !matches!(branch.node.kind, NodeKind::Llm(_)) {
-                row.container = branch.node.kind.node_type();
+                row.container = branch.node.kind.node_type().name();
             }
         }
     }

@@ -1,8 +1,8 @@
 //! What the nodes of a run share: the process's services, the session, and the run's own state.
 
 mod activity;
-mod files;
 mod approvals;
+mod files;
 mod leaf;
 
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use crate::{
-    base::{Tenant, ToolSpec},
+    base::{Memory, Tenant, ToolSpec},
     engine::{
         format::{Budget, Designer, Rules},
         journal::Journal,
@@ -21,9 +21,9 @@ use crate::{
     sandbox::Sandbox,
     store::{Durable, SessionKey, Store},
 };
-pub use files::{RunFiles, View};
 pub use activity::{Activity, Work};
 pub use approvals::Approvals;
+pub use files::{RunFiles, View};
 pub use leaf::{Leaf, LeafFactory};
 
 /// What all runs share.
@@ -34,6 +34,7 @@ pub struct Services {
     pub sandbox: Sandbox,
     pub schemas: Schemas,
     pub file_texts: FileTexts,
+    pub memory: Memory,
     pub leaf_factory: Option<Arc<dyn LeafFactory>>,
     pub max_tools: usize,
     pub max_result_bytes: usize,

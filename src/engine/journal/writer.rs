@@ -23,8 +23,14 @@ pub struct Writer<'a> {
 impl Writer<'_> {
     /// Commits until the journal's last commit, or until the store has failed for too long.
     ///
+    /// `on_stored` is told the journal's size after each commit.
     /// `on_full` is told of a cap that the journal has passed. Writing goes on, since the run has yet to record its end.
-    pub async fn write(self, worked: impl Fn() -> Duration, on_full: impl Fn(String)) -> store::Result<()> {
+    pub async fn write(
+        self,
+        worked: impl Fn() -> Duration,
+        on_stored: impl Fn(u64),
+        on_full: impl Fn(String),
+    ) -> store::Result<()> {
         let Self { journal, store, fence, mut stored_bytes, max_bytes } = self;
         let mut charged_bytes = stored_bytes;
         let mut number = u64::from(fence.epoch) << 32;
@@ -46,6 +52,7 @@ impl Writer<'_> {
             store.persist(|| store.commit(fence, row.clone(), then.clone())).await?;
 
             let is_last = !matches!(then, AfterCommit::Continue { .. });
+            on_stored(stored_bytes);
             if !is_last && stored_bytes > max_bytes {
                 let limit = bytesize::ByteSize(max_bytes);
                 on_full(format!("the run's replies and tool results take over {limit} (HANDOFF_MAX_RUN_BYTES)"));

@@ -1,16 +1,17 @@
 //! The task of one live run: the executor, its supervisor and the journal's writer side by side.
 
-use std::{panic::AssertUnwindSafe, sync::Arc};
+use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures::FutureExt;
+use tokio::time::Instant;
 
 use super::{
     LiveRun, Supervisor,
     policy::{Course, Interruption},
-    quota::Permit,
+    quota::RunPermit,
 };
 use crate::{
-    base::{Failure, FailureCode, Refusal, RefusalKind, RunState, telemetry::METRICS},
+    base::{Failure, FailureCode, Memory, Refusal, RefusalKind, RunState, telemetry::METRICS},
     engine::{agent::RESERVED_TOOLS, delegation::guidance},
     engine::{
         executor::Stop,
@@ -19,6 +20,9 @@ use crate::{
     },
     store::{self, AfterCommit, Fence, Outcome},
 };
+
+/// How long the calls under way may go on in a run that is released for want of memory.
+const MAKING_WAY: Duration = Duration::from_secs(300);
 
 /// A run that is to fail at once has the failure in place of its request.
 pub type Work = Result<Request, Failure>;
@@ -32,7 +36,7 @@ enum Parting {
 }
 
 impl Supervisor {
-    pub(super) async fn drive(self: Arc<Self>, live: Arc<LiveRun>, work: Work, permit: Option<Permit>) {
+    pub(super) async fn drive(self: Arc<Self>, live: Arc<LiveRun>, work: Work, permit: Option<RunPermit>) {
         let fence = Fence { run: live.head.key, epoch: live.head.epoch };
         let writer = Writer {
             journal: &live.journal,
@@ -42,7 +46,15 @@ impl Supervisor {
             max_bytes: self.settings.max_run_bytes,
         };
         let on_full = |cause| live.steer(Course::Fail(FailureCode::BudgetExceeded.because(cause)));
-        let result = tokio::try_join!(self.work(&live, work), writer.write(|| live.activity.worked(), on_full));
+        let on_stored = |bytes| {
+            if let Some(Err(full)) = permit.as_ref().map(|permit| permit.keep_journal(bytes)) {
+                let reason =
+                    RefusalKind::Unavailable.because(format!("{}; resume the run later", Memory::no_room(full)));
+                live.steer(Course::Release { deadline: Instant::now() + MAKING_WAY, reason });
+            }
+        };
+        let writing = writer.write(|| live.activity.worked(), on_stored, on_full);
+        let result = tokio::try_join!(self.work(&live, work), writing);
         live.steer(Course::Stopping);
         self.forget(&live);
         drop(permit);

@@ -22,7 +22,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::Instrument;
 
 use crate::{
-    base::{Refusal, RefusalKind, RunState, Tenant, Variables, telemetry::METRICS},
+    base::{Memory, Refusal, RefusalKind, RunState, Tenant, Variables, telemetry::METRICS},
     engine::{
         executor::Executor,
         format::{Digest, Request, RunCommand},
@@ -36,7 +36,7 @@ use live::Delivery;
 pub use live::LiveRun;
 use policy::{Course, Origin, Patience};
 pub use quota::Permit;
-use quota::Quota;
+use quota::{Quota, RunPermit};
 use takeover::Takeover;
 
 const SESSION_LOCKS: usize = 512;
@@ -73,6 +73,7 @@ pub struct Supervisor {
     locks: Vec<tokio::sync::Mutex<()>>,
     lock_hasher: RandomState,
     postponed: Postponed,
+    memory: Memory,
     runs: Quota,
     streams: Quota,
     calls: Quota,
@@ -95,11 +96,12 @@ pub struct Start {
 }
 
 impl Supervisor {
-    pub fn new(settings: Settings, executor: Executor, store: Store) -> Arc<Self> {
+    pub fn new(settings: Settings, executor: Executor, store: Store, memory: Memory) -> Arc<Self> {
         let supervisor = Arc::new(Self {
             executor,
             postponed: Postponed::new(adoption::interval(&store)),
             store,
+            memory,
             runs: Quota::new("live runs", &settings, 1, Some(&METRICS.live_runs)),
             streams: Quota::new("open streams", &settings, 4, Some(&METRICS.open_streams)),
             calls: Quota::new("calls under way", &settings, 4, None),
@@ -141,7 +143,7 @@ impl Supervisor {
         self: &Arc<Self>,
         start: Start,
         listener: &Listener,
-        permit: Permit,
+        permit: RunPermit,
     ) -> Result<(RunHead, Option<Arc<LiveRun>>), Refusal> {
         let request = store::encode(&start.request)?;
         let named = || SessionRef::Named(start.tenant.clone(), start.session_id.clone());
@@ -248,11 +250,21 @@ impl Supervisor {
         self.closed.cancel();
     }
 
-    pub fn admit_run(&self, tenant: &Tenant) -> Result<Permit, Refusal> {
-        if self.draining.is_cancelled() { Err(shutting_down()) } else { self.runs.take(tenant) }
+    /// `request_bytes` is what the run will keep of a request that there was room to receive. A run with none that count
+    /// may still grow, so it needs some room to be left.
+    pub fn admit_run(&self, tenant: &Tenant, request_bytes: usize) -> Result<RunPermit, Refusal> {
+        if self.draining.is_cancelled() {
+            return Err(shutting_down());
+        }
+        if request_bytes == 0 {
+            self.memory.requests.check_room(tenant).map_err(Memory::refusal)?;
+        }
+        let mut permit = RunPermit::new(self.runs.take(tenant)?, self.memory.requests.hold(tenant));
+        permit.keep_request(request_bytes);
+        Ok(permit)
     }
 
-    fn launch(self: &Arc<Self>, live: LiveRun, work: driver::Work, permit: Option<Permit>) -> Arc<LiveRun> {
+    fn launch(self: &Arc<Self>, live: LiveRun, work: driver::Work, permit: Option<RunPermit>) -> Arc<LiveRun> {
         let live = Arc::new(live);
         self.live.lock().insert(live.head.key, live.clone());
         if self.draining.is_cancelled() {

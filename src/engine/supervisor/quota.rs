@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use prometheus_client::metrics::gauge::Gauge;
 
 use super::Settings;
-use crate::base::{Refusal, RefusalKind, Tenant, telemetry::Counted};
+use crate::base::{Full, Hold, Refusal, RefusalKind, Tenant, telemetry::Counted};
 
 pub struct Quota {
     what: &'static str,
@@ -28,6 +28,31 @@ pub struct Permit {
     used: Arc<Mutex<Used>>,
     tenant: Tenant,
     _counted: Option<Counted>,
+}
+
+/// A live run's place, and its room in memory.
+pub struct RunPermit {
+    _place: Permit,
+    room: Hold,
+    request_bytes: usize,
+}
+
+impl RunPermit {
+    pub fn new(place: Permit, room: Hold) -> Self {
+        Self { _place: place, room, request_bytes: 0 }
+    }
+
+    pub fn keep_request(&mut self, bytes: usize) {
+        self.request_bytes = bytes;
+        self.room.resize(bytes);
+    }
+
+    /// A run keeps about what its journal has: replies and results, in prompts and for listeners. An error means that
+    /// it should make way for the tenant's other runs.
+    pub fn keep_journal(&self, bytes: u64) -> Result<(), Full> {
+        self.room.resize(self.request_bytes + bytes as usize);
+        self.room.check_excess()
+    }
 }
 
 impl Quota {

@@ -58,11 +58,14 @@ impl Supervisor {
             tell_all(&live);
             return Ok(Some(live));
         }
-        let permit = (reason != Takeover::Cancel).then(|| self.admit_run(&head.tenant)).transpose()?;
+        let mut permit = (reason != Takeover::Cancel).then(|| self.admit_run(&head.tenant, 0)).transpose()?;
         let is_adoption = reason == Takeover::Adopt;
         let claim = Claim { run: head.key, epoch: head.epoch, executor: EXECUTOR_VERSION, is_adoption };
         let Some(claimed) = self.store().claim(claim).await? else { return Ok(None) };
 
+        if let Some(permit) = &mut permit {
+            permit.keep_request(2 * claimed.request.len());
+        }
         let fence = Fence { run: head.key, epoch: claimed.head.epoch };
         let mut unlaunched = Unlaunched { store: self.store(), fence: Some(fence) };
         let (recovered, request) = match recover(self.store(), &claimed, fence).await {

@@ -11,7 +11,7 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 
 use super::{Message, Observer, Reply, Request, Settings, assembly::Assembly, fault::Fault, quirks::Quirks};
-use crate::base::{Failure, Tenant, Tokens, ToolSpec, Variables};
+use crate::base::{Failure, Memory, Tenant, Tokens, ToolSpec, Variables};
 
 #[derive(Debug, Default, PartialEq)]
 struct Heard {
@@ -55,7 +55,8 @@ async fn read(body: impl AsRef<[u8]>, size: usize) -> (Result<Reply, Fault>, Hea
 
     let mut heard = Heard::default();
     let mut assembly = Assembly::new(&mut heard, 4096);
-    let read = super::stream::read(futures::stream::iter(pieces), &mut assembly).await;
+    let room = super::stream::Room { hold: memory().work.hold(&Tenant::default()), patience: Memory::WAIT };
+    let read = super::stream::read(futures::stream::iter(pieces), &mut assembly, &room).await;
     let tokens = assembly.tokens;
     let result = read.and_then(|()| assembly.finish("m", &[&add, &now]));
     (result, Heard { tokens, ..heard })
@@ -75,4 +76,8 @@ fn replayed(reply: &Reply, model: &str) -> Value {
         .get(2)
         .cloned()
         .unwrap_or_default()
+}
+
+fn memory() -> Memory {
+    Memory::read(&Variables::default())
 }

@@ -23,7 +23,7 @@ fn models(pairs: &[(&str, &str)], lookup: Option<Arc<dyn KeyLookup>>) -> Models 
     let variables = variables(pairs);
     let settings = Settings::read(&variables);
     assert_eq!(variables.into_problems(), [""; 0]);
-    Models::new(settings, lookup)
+    Models::new(settings, lookup, &super::memory())
 }
 
 /// The selected URL and names, or the problems.

@@ -42,7 +42,7 @@ async fn an_attempt_is_a_span_whose_context_the_provider_is_sent() {
     tokio::spawn(axum::serve(listener, axum::Router::new().fallback(echo_parent)).into_future());
 
     let settings = Settings::read(&variables(&[("MODEL_AGENT_API_BASE", &base), ("MODEL_AGENT_NAME", "m")]));
-    let models = Models::new(settings, None);
+    let models = Models::new(settings, None, &super::memory());
     let selection = models.select(&Choice::default(), &[]).unwrap();
     let request = Request { tenant: &Tenant::default(), system: "", messages: &[], tools: &[], reply_schema: None };
     let reply = models.complete(&selection, request, &mut Heard::default()).await.unwrap();

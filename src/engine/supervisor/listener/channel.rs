@@ -1,23 +1,28 @@
 //! Carries a listener's events from its task to its stream.
 
-use std::sync::Arc;
+use std::{io, sync::Arc};
 
 use tokio::sync::{mpsc, oneshot};
 
 use crate::{
-    base::Refusal,
-    engine::{format::Entry, journal::Journal},
+    base::{Capacity, Hold, Memory, Refusal, Tenant},
+    engine::{
+        format::{Entry, Fact},
+        journal::Journal,
+    },
 };
 
 pub struct Batch {
     pub entries: Vec<Arc<Entry>>,
     /// The sequences of the questions among them that were closed before the listener joined.
     pub answered: Vec<u64>,
+    /// Keep this until the entries have been sent.
+    pub room: Option<Hold>,
 }
 
 impl Batch {
     pub fn of(entries: Vec<Arc<Entry>>) -> Self {
-        Self { entries, answered: Vec::new() }
+        Self { entries, answered: Vec::new(), room: None }
     }
 }
 
@@ -34,33 +39,57 @@ struct Cursor {
 }
 
 #[derive(Clone)]
-pub struct EventSender(mpsc::Sender<Item>);
+pub struct EventSender {
+    items: mpsc::Sender<Item>,
+    capacity: Capacity,
+    tenant: Tenant,
+}
 
 pub struct EventReceiver {
     items: mpsc::Receiver<Item>,
     cursor: Option<Cursor>,
 }
 
-pub fn channel() -> (EventSender, EventReceiver) {
+/// Events that wait for the stream take room in `capacity`.
+pub fn channel(capacity: Capacity, tenant: Tenant) -> (EventSender, EventReceiver) {
     let (sender, items) = mpsc::channel(1);
-    (EventSender(sender), EventReceiver { items, cursor: None })
+    (EventSender { items: sender, capacity, tenant }, EventReceiver { items, cursor: None })
 }
 
 impl EventSender {
     /// A caller who has gone is noticed through `closed`.
     pub async fn send(&self, batch: Result<Batch, Refusal>) {
-        let _ = self.0.send(Item::Batch(batch)).await;
+        let batch = match batch {
+            Ok(batch) => self.make_room(batch).await,
+            refused => refused,
+        };
+        let _ = self.items.send(Item::Batch(batch)).await;
+    }
+
+    /// An empty hold, for events that are yet to be read.
+    pub(super) fn room(&self) -> Hold {
+        self.capacity.hold(&self.tenant)
+    }
+
+    async fn make_room(&self, mut batch: Batch) -> Result<Batch, Refusal> {
+        let bytes = size(&batch.entries);
+        if let Some(room) = &batch.room {
+            room.resize(bytes);
+        } else if bytes > Memory::UNCOUNTED_BYTES {
+            batch.room.insert(self.room()).grow_to(bytes, Memory::WAIT).await.map_err(Memory::refusal)?;
+        }
+        Ok(batch)
     }
 
     pub async fn closed(&self) {
-        self.0.closed().await;
+        self.items.closed().await;
     }
 
     /// Lets the response stream read the journal itself for as long as only deltas come, so that a delta need not pass
     /// through the listener's task. Returns the sequence that the stream got to.
     pub(super) async fn lend(&self, journal: &Arc<Journal>, after: u64) -> u64 {
         let (give_back, returned) = oneshot::channel();
-        let _ = self.0.send(Item::Cursor(Cursor { journal: journal.clone(), after, give_back })).await;
+        let _ = self.items.send(Item::Cursor(Cursor { journal: journal.clone(), after, give_back })).await;
         returned.await.unwrap_or(after)
     }
 }
@@ -99,14 +128,41 @@ impl EventReceiver {
 }
 
 impl Cursor {
-    /// `None` if something else comes next.
+    /// `None` if something else comes next, or so much that it needs room.
     async fn deltas(&mut self) -> Option<Vec<Arc<Entry>>> {
         let events = self.journal.read(self.after).await?;
-        self.after = events.last().filter(|_| are_deltas(&events))?.sequence;
+        let is_light = are_deltas(&events) && size(&events) <= Memory::UNCOUNTED_BYTES;
+        self.after = events.last().filter(|_| is_light)?.sequence;
         Some(events)
     }
 }
 
 pub fn are_deltas(events: &[Arc<Entry>]) -> bool {
     events.iter().all(|event| event.fact.is_delta())
+}
+
+/// About how many bytes the events take, with the copy that is made to send them.
+fn size(events: &[Arc<Entry>]) -> usize {
+    let mut counter = Counter(0);
+    for event in events {
+        match &event.fact {
+            Fact::Text(delta) | Fact::Reasoning(delta) => counter.0 += delta.len(),
+            // Counting cannot fail.
+            other => _ = serde_json::to_writer(&mut counter, other),
+        }
+    }
+    2 * counter.0
+}
+
+struct Counter(usize);
+
+impl io::Write for Counter {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0 += bytes.len();
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }

@@ -4,9 +4,9 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use super::{Batch, EventSender, Following, StoredOpenWork, channel::are_deltas};
 use crate::{
-    base::{Refusal, RunState},
+    base::{Hold, Memory, Refusal, RunState},
     engine::{
-        format::{Entry, Fact, Item, Pages, Purpose},
+        format::{Entry, Fact, Item, Pages, Purpose, row::Row},
         journal,
         supervisor::{Delivery, LiveRun, Origin, Takeover, gone, shutting_down, state_of},
     },
@@ -35,6 +35,7 @@ pub struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     const POLL_INTERVAL: Duration = Duration::from_millis(250);
+    const USUAL_PAGE_BYTES: usize = 512 << 10;
 
     pub fn new(following: &'a Following<'a>, events: &'a EventSender, after: u64) -> Self {
         let pages = Pages::new(following.head.key, Purpose::Display);
@@ -110,7 +111,7 @@ impl<'a> Reader<'a> {
                 }
                 Some(events) => {
                     let is_streaming = are_deltas(&events);
-                    self.send(events).await;
+                    self.send(events, None).await;
                     if is_streaming {
                         self.after = self.events.lend(&live.journal, self.after).await;
                     }
@@ -169,7 +170,8 @@ impl<'a> Reader<'a> {
 
     /// Sends the events of the next stored rows. False if there are no more rows for now.
     async fn send_page(&mut self) -> Result<bool, Refusal> {
-        let rows = self.pages.next(self.following.supervisor.store(), self.after.saturating_add(1)).await?;
+        let room = self.events.room();
+        let rows = self.read_page(&room).await?;
         let more = !rows.is_empty();
         let (mut entries, mut last_skipped) = (Vec::new(), 0);
         for item in rows.into_iter().flat_map(|row| row.items) {
@@ -178,12 +180,27 @@ impl<'a> Reader<'a> {
                 Item::Skipped { sequence } => last_skipped = last_skipped.max(sequence),
             }
         }
-        self.send(entries).await;
+        self.send(entries, Some(room)).await;
         self.after = self.after.max(last_skipped);
         Ok(more)
     }
 
-    async fn send(&mut self, mut entries: Vec<Arc<Entry>>) {
+    /// A page is known to be large only once it has been read. If there is no room for it, it is read again when there is.
+    async fn read_page(&mut self, room: &Hold) -> Result<Vec<Row>, Refusal> {
+        let Following { supervisor, head, .. } = *self.following;
+        let mut bytes = Self::USUAL_PAGE_BYTES;
+        loop {
+            room.grow_to(bytes, Memory::WAIT).await.map_err(Memory::refusal)?;
+            let rows = self.pages.next(supervisor.store(), self.after.saturating_add(1)).await?;
+            bytes = 2 * rows.iter().map(|row| row.bytes).sum::<usize>();
+            if room.try_grow_to(bytes).is_ok() {
+                return Ok(rows);
+            }
+            self.pages = Pages::new(head.key, Purpose::Display);
+        }
+    }
+
+    async fn send(&mut self, mut entries: Vec<Arc<Entry>>, room: Option<Hold>) {
         entries.retain(|entry| entry.sequence > self.after);
         let Some(last) = entries.last() else { return };
         let is_suspension = |entry: &Entry| matches!(entry.fact, Fact::RunSuspended { .. });
@@ -196,6 +213,6 @@ impl<'a> Reader<'a> {
             .map(|question| question.sequence)
             .filter(|sequence| *sequence <= self.joined_at && !self.open.contains(sequence))
             .collect();
-        self.events.send(Ok(Batch { entries, answered })).await;
+        self.events.send(Ok(Batch { entries, answered, room })).await;
     }
 }
