@@ -1,8 +1,10 @@
 //! What every layer shares: errors, ids, usage, settings, telemetry and HTTP clients. It imports no other layer.
 
+mod blocking;
 mod capacity;
 mod cores;
 mod error;
+mod http;
 mod ids;
 mod memory;
 pub mod net;
@@ -15,9 +17,11 @@ mod text;
 mod usage;
 mod values;
 
+pub use blocking::{Stopped, blocking};
 pub use capacity::{Capacity, Full, Hold};
 pub use cores::Cores;
 pub use error::{Failure, FailureCode, Problem, Refusal, RefusalKind};
+pub use http::LazyClient;
 pub use ids::{Tenant, new_id, sha256_hex};
 pub use memory::Memory;
 pub use settings::Variables;

@@ -3,20 +3,21 @@
 use std::{
     error::Error as _,
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
-    sync::{Arc, OnceLock},
+    sync::Arc,
     time::Duration,
 };
 
 use bytes::{Bytes, BytesMut};
+use ipnet::IpNet;
 use reqwest::{
-    Client, Response,
+    Client, ClientBuilder, Response,
     dns::{Addrs, Name, Resolve, Resolving},
     header::{CONTENT_TYPE, LOCATION},
     redirect::Policy,
 };
 use url::{Host, Url};
 
-use super::Variables;
+use super::{LazyClient, Variables};
 
 const ALLOW_VARIABLE: &str = "HANDOFF_FETCH_ALLOW";
 const MAX_REDIRECTS: usize = 5;
@@ -26,8 +27,7 @@ const USER_AGENT: &str = concat!("Mozilla/5.0 (compatible; handoff/", env!("CARG
 #[derive(Clone)]
 pub struct Fetcher {
     guard: Guard,
-    /// Built on first use, since loading the system's certificates is slow.
-    client: Arc<OnceLock<Result<Client, String>>>,
+    client: Arc<LazyClient>,
 }
 
 #[derive(Clone, Copy)]
@@ -91,7 +91,7 @@ impl Fetcher {
     async fn follow(&self, mut url: Url) -> Result<Response, Error> {
         for _ in 0..=MAX_REDIRECTS {
             self.guard.check_url(&url)?;
-            let response = self.client()?.get(url.clone()).send().await?;
+            let response = self.client().await?.get(url.clone()).send().await?;
             match response.headers().get(LOCATION) {
                 Some(location) if response.status().is_redirection() => {
                     url = url.join(&String::from_utf8_lossy(location.as_bytes()))?;
@@ -103,19 +103,17 @@ impl Fetcher {
         Err(Error::Redirects)
     }
 
-    fn client(&self) -> Result<&Client, Error> {
-        let build = || {
+    async fn client(&self) -> Result<&Client, Error> {
+        let configure = |usual: ClientBuilder| {
             // A proxy would resolve names itself, out of the guard's sight.
-            Client::builder()
+            usual
                 .no_proxy()
                 .redirect(Policy::none())
                 .dns_resolver(self.guard.clone())
                 .user_agent(USER_AGENT)
                 .pool_max_idle_per_host(0)
-                .build()
-                .map_err(|error| error.to_string())
         };
-        self.client.get_or_init(build).as_ref().map_err(|reason| Error::Transport(reason.clone()))
+        self.client.get(configure).await.map_err(Error::Transport)
     }
 }
 
@@ -159,7 +157,8 @@ impl Guard {
     }
 
     fn admits(&self, address: IpAddr) -> bool {
-        let covers = |allowed: &Allowed| matches!(allowed, Allowed::Range(range) if range.contains(address));
+        let address = address.to_canonical();
+        let covers = |allowed: &Allowed| matches!(allowed, Allowed::Range(range) if range.contains(&address));
         is_public(address) || self.allowed.iter().any(covers)
     }
 
@@ -186,16 +185,15 @@ impl Resolve for Guard {
 
 enum Allowed {
     Name(String),
-    Range(Range),
+    Range(IpNet),
 }
 
 impl Allowed {
     fn parse(text: &str) -> Option<Self> {
-        if let Some((base, prefix)) = text.split_once('/') {
-            let range = Range { base: base.parse().ok()?, prefix: prefix.parse().ok()? };
-            return (range.prefix <= width(range.base)).then_some(Self::Range(range));
+        if text.contains('/') {
+            return text.parse().ok().map(Self::Range);
         }
-        let base = match text.parse() {
+        let address: IpAddr = match text.parse() {
             Ok(address) => address,
             Err(_) => match Host::parse(text).ok()? {
                 Host::Domain(name) if name.contains('*') => return None,
@@ -204,71 +202,51 @@ impl Allowed {
                 Host::Ipv6(address) => IpAddr::V6(address),
             },
         };
-        Some(Self::Range(Range { base, prefix: width(base) }))
+        Some(Self::Range(address.into()))
     }
 }
 
-#[derive(Clone, Copy)]
-struct Range {
-    base: IpAddr,
-    prefix: u32,
+const fn v4(a: u8, b: u8, c: u8, prefix: u8) -> IpNet {
+    IpNet::new_assert(IpAddr::V4(Ipv4Addr::new(a, b, c, 0)), prefix)
 }
 
-impl Range {
-    const fn v4(a: u8, b: u8, c: u8, prefix: u32) -> Self {
-        Self { base: IpAddr::V4(Ipv4Addr::new(a, b, c, 0)), prefix }
-    }
-
-    const fn v6(a: u16, b: u16, prefix: u32) -> Self {
-        Self { base: IpAddr::V6(Ipv6Addr::new(a, b, 0, 0, 0, 0, 0, 0)), prefix }
-    }
-
-    fn contains(self, address: IpAddr) -> bool {
-        let shared_bits = match (self.base, address.to_canonical()) {
-            (IpAddr::V4(base), IpAddr::V4(address)) => (base.to_bits() ^ address.to_bits()).leading_zeros(),
-            (IpAddr::V6(base), IpAddr::V6(address)) => (base.to_bits() ^ address.to_bits()).leading_zeros(),
-            _ => return false,
-        };
-        shared_bits >= self.prefix
-    }
-}
-
-fn width(address: IpAddr) -> u32 {
-    if address.is_ipv4() { 32 } else { 128 }
+const fn v6(a: u16, b: u16, prefix: u8) -> IpNet {
+    IpNet::new_assert(IpAddr::V6(Ipv6Addr::new(a, b, 0, 0, 0, 0, 0, 0)), prefix)
 }
 
 /// IANA's special-purpose blocks. `IpAddr::is_global` is not stable.
-const NOT_PUBLIC: [Range; 18] = [
-    Range::v4(0, 0, 0, 8),        // this network
-    Range::v4(10, 0, 0, 8),       // private
-    Range::v4(100, 64, 0, 10),    // carrier-grade NAT, and some clouds' own services
-    Range::v4(127, 0, 0, 8),      // loopback
-    Range::v4(169, 254, 0, 16),   // link-local
-    Range::v4(172, 16, 0, 12),    // private
-    Range::v4(192, 0, 0, 24),     // protocol assignments
-    Range::v4(192, 0, 2, 24),     // documentation
-    Range::v4(192, 88, 99, 24),   // 6to4 relays
-    Range::v4(192, 168, 0, 16),   // private
-    Range::v4(198, 18, 0, 15),    // benchmarking
-    Range::v4(198, 51, 100, 24),  // documentation
-    Range::v4(203, 0, 113, 24),   // documentation
-    Range::v4(224, 0, 0, 3),      // multicast, reserved and broadcast
-    Range::v6(0x2001, 0, 23),     // protocol assignments, such as Teredo
-    Range::v6(0x2001, 0xdb8, 32), // documentation
-    Range::v6(0x2002, 0, 16),     // 6to4
-    Range::v6(0x3fff, 0, 20),     // documentation
+const NOT_PUBLIC: [IpNet; 18] = [
+    v4(0, 0, 0, 8),        // this network
+    v4(10, 0, 0, 8),       // private
+    v4(100, 64, 0, 10),    // carrier-grade NAT, and some clouds' own services
+    v4(127, 0, 0, 8),      // loopback
+    v4(169, 254, 0, 16),   // link-local
+    v4(172, 16, 0, 12),    // private
+    v4(192, 0, 0, 24),     // protocol assignments
+    v4(192, 0, 2, 24),     // documentation
+    v4(192, 88, 99, 24),   // 6to4 relays
+    v4(192, 168, 0, 16),   // private
+    v4(198, 18, 0, 15),    // benchmarking
+    v4(198, 51, 100, 24),  // documentation
+    v4(203, 0, 113, 24),   // documentation
+    v4(224, 0, 0, 3),      // multicast, reserved and broadcast
+    v6(0x2001, 0, 23),     // protocol assignments, such as Teredo
+    v6(0x2001, 0xdb8, 32), // documentation
+    v6(0x2002, 0, 16),     // 6to4
+    v6(0x3fff, 0, 20),     // documentation
 ];
-const GLOBAL_UNICAST: Range = Range::v6(0x2000, 0, 3);
-const NAT64: Range = Range::v6(0x64, 0xff9b, 96);
+const GLOBAL_UNICAST: IpNet = v6(0x2000, 0, 3);
+const NAT64: IpNet = v6(0x64, 0xff9b, 96);
 /// Azure gives its virtual machines' host an address in public space.
 const AZURE_HOST: Ipv4Addr = Ipv4Addr::new(168, 63, 129, 16);
 
 fn is_public(address: IpAddr) -> bool {
-    match address.to_canonical() {
-        IpAddr::V6(v6) if NAT64.contains(address) => is_public(Ipv4Addr::from_bits(v6.to_bits() as u32).into()),
-        IpAddr::V6(_) if !GLOBAL_UNICAST.contains(address) => false,
+    let address = address.to_canonical();
+    match address {
+        IpAddr::V6(v6) if NAT64.contains(&address) => is_public(Ipv4Addr::from_bits(v6.to_bits() as u32).into()),
+        IpAddr::V6(_) if !GLOBAL_UNICAST.contains(&address) => false,
         IpAddr::V4(AZURE_HOST) => false,
-        _ => !NOT_PUBLIC.iter().any(|range| range.contains(address)),
+        _ => !NOT_PUBLIC.iter().any(|range| range.contains(&address)),
     }
 }
 

@@ -2,11 +2,9 @@
 
 use bytes::Bytes;
 use futures::TryStreamExt;
-use opentelemetry::trace::TraceContextExt;
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use secrecy::{ExposeSecret, SecretString};
 use tracing::{Instrument, Span, field::Empty};
-use tracing_opentelemetry::OpenTelemetrySpanExt;
 
 use super::{
     Observer, Reply,
@@ -72,14 +70,14 @@ impl Attempt<'_> {
 
     async fn exchange(&self, body: Bytes, span: &Span, assembly: &mut Assembly<'_>) -> Result<(), Fault> {
         let Endpoint { settings, limits, .. } = self.endpoint;
-        let mut request = self.endpoint.client()?.post(settings.url.clone()).body(body);
+        let mut request = self.endpoint.client().await?.post(settings.url.clone()).body(body);
         request =
             request.header(CONTENT_TYPE, "application/json").header(ACCEPT, "text/event-stream, application/json");
         if let Some(key) = self.key {
             request = request.bearer_auth(key.expose_secret());
         }
-        if let Some(parent) = traceparent(span) {
-            request = request.header("traceparent", parent);
+        for (name, value) in telemetry::trace_headers(span) {
+            request = request.header(name, value);
         }
 
         let mut response = request.send().await.map_err(|error| Fault::transport(error, limits))?;
@@ -118,11 +116,4 @@ impl Attempt<'_> {
             "error.type" = Empty,
         )
     }
-}
-
-fn traceparent(span: &Span) -> Option<String> {
-    let context = span.context();
-    let span = context.span();
-    let ids = span.span_context();
-    ids.is_valid().then(|| format!("00-{}-{}-{:02x}", ids.trace_id(), ids.span_id(), u8::from(ids.is_sampled())))
 }

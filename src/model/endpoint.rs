@@ -4,21 +4,20 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use moka::future::Cache;
 use parking_lot::Mutex;
-use reqwest::{Client, redirect::Policy};
+use reqwest::{Client, ClientBuilder, redirect::Policy};
 use secrecy::SecretString;
 use tokio::runtime::{self, Handle};
 use url::Host;
 
 use super::{
     KeyLookup,
-    fault::Fault,
+    fault::{Fault, Kind},
     queue::Queue,
     quirks::{Quirk, Quirks},
     settings::{EndpointSettings, Limits},
 };
-use crate::base::Capacity;
+use crate::base::{Capacity, LazyClient};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(60);
 const IDLE_CONNECTIONS_A_CORE: usize = 256;
 /// Callers choose model names, and some servers answer to any.
@@ -30,9 +29,8 @@ pub struct Endpoint {
     pub queue: Queue,
     /// For the bodies of requests and replies, shared by all endpoints.
     pub memory: Capacity,
-    /// A connection is read on the runtime that opened it, so each has its own. They are built on first use, since
-    /// loading the system's certificates is slow.
-    clients: Mutex<HashMap<runtime::Id, Client>>,
+    /// A connection is read on the runtime that opened it, so each has its own.
+    clients: Mutex<HashMap<runtime::Id, Arc<LazyClient>>>,
     cloud_key: Option<CloudKey>,
     quirks: Mutex<HashMap<String, Quirks>>,
 }
@@ -95,25 +93,20 @@ impl Endpoint {
         }
     }
 
-    pub fn client(&self) -> Result<Client, Fault> {
-        let here = Handle::current().id();
-        if let Some(client) = self.clients.lock().get(&here) {
-            return Ok(client.clone());
-        }
-        let client = self.build_client()?;
-        Ok(self.clients.lock().entry(here).or_insert(client).clone())
+    pub async fn client(&self) -> Result<Client, Fault> {
+        let client = self.clients.lock().entry(Handle::current().id()).or_default().clone();
+        let built = client.get(|usual| self.configure(usual)).await;
+        built.cloned().map_err(|reason| Fault::new(Kind::Lasting, "client", reason))
     }
 
-    fn build_client(&self) -> Result<Client, Fault> {
-        let mut builder = Client::builder()
-            .user_agent(concat!("handoff/", env!("CARGO_PKG_VERSION")))
+    fn configure(&self, usual: ClientBuilder) -> ClientBuilder {
+        let mut builder = usual
             // A redirect would take the prompt, and perhaps the key, to a place that nobody configured.
             .redirect(Policy::none())
             // HTTP/2 would put every call on one connection, behind the provider's limit on its streams.
             .http1_only()
             // Compressing proxies hold tokens back.
             .no_gzip()
-            .connect_timeout(CONNECT_TIMEOUT)
             .read_timeout(self.limits.idle_timeout)
             .pool_max_idle_per_host(IDLE_CONNECTIONS_A_CORE);
         if self.settings.url.scheme() == "http" {
@@ -127,6 +120,6 @@ impl Endpoint {
         if is_local {
             builder = builder.no_proxy();
         }
-        builder.build().map_err(|error| Fault::transport(error, &self.limits))
+        builder
     }
 }

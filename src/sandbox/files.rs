@@ -146,7 +146,8 @@ impl<'a> Exchange<'a> {
         for relative in written {
             let wanted = relative.to_string_lossy().into_owned();
             let folder = self.folder.clone();
-            let data = blocking(move || folder.read(&relative)).await.map_err(|error| self.unsaved(&wanted, error))?;
+            let data =
+                blocking(move || Ok(folder.read(&relative)?)).await.map_err(|error| self.unsaved(&wanted, error))?;
             let saved = self.session.save(&wanted, data.into()).await;
             let Artifact { name, size, path, .. } = saved.map_err(|error| self.unsaved(&wanted, error))?;
             if let Some(other) = latest.get(path.as_str()).filter(|other| !self.folder.has(other)) {

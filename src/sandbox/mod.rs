@@ -37,6 +37,8 @@ pub use program::{Language, Program, Source};
 use settings::Mode;
 pub use settings::Settings;
 
+use crate::base::{Stopped, Tenant, blocking};
+
 /// What the probe found.
 #[derive(Clone, Debug, Default)]
 pub struct Capability {
@@ -94,7 +96,7 @@ impl Probed {
 
 impl Sandbox {
     /// Waits for the right to run one process, without starting anything.
-    pub async fn reserve(&self, tenant: &crate::base::Tenant) -> Result<Slot, Error> {
+    pub async fn reserve(&self, tenant: &Tenant) -> Result<Slot, Error> {
         self.pool().await?.wait_for_slot(tenant).await
     }
 
@@ -184,10 +186,8 @@ impl Sandbox {
     }
 }
 
-async fn blocking<T, E>(work: impl FnOnce() -> Result<T, E> + Send + 'static) -> Result<T, Error>
-where
-    T: Send + 'static,
-    E: Into<Error> + Send + 'static,
-{
-    tokio::task::spawn_blocking(work).await.map_err(io::Error::other)?.map_err(Into::into)
+impl From<Stopped> for Error {
+    fn from(stopped: Stopped) -> Self {
+        io::Error::from(stopped).into()
+    }
 }

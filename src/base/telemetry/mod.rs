@@ -142,3 +142,11 @@ pub fn continue_trace(span: &Span, headers: &http::HeaderMap) {
         let _ = span.set_parent(TraceContextPropagator::new().extract(&carrier));
     }
 }
+
+/// The headers that carry the span's trace on to another service. There are none outside a trace.
+pub fn trace_headers(span: &Span) -> HashMap<String, String> {
+    let mut headers = HashMap::new();
+    TraceContextPropagator::new().inject_context(&span.context(), &mut headers);
+    headers.retain(|_, value| !value.is_empty());
+    headers
+}

@@ -1,11 +1,21 @@
-//! Seeded teams, sound and spoiled.
+//! Seeded teams, sound and spoiled. One that fails a test is shrunk before it is shown.
+
+use std::cell::Cell;
 
 use fastrand::Rng;
+use proptest::{
+    collection::vec,
+    option,
+    prelude::*,
+    sample::select,
+    strategy::ValueTree,
+    test_runner::{Config, RngSeed, TestRunner},
+};
 
 use super::*;
 
 /// Text that a careless writer or reader of JSON or YAML would change.
-const TEXTS: [&str; 18] = [
+static TEXTS: [&str; 18] = [
     "plain",
     "no",
     "007",
@@ -26,61 +36,93 @@ const TEXTS: [&str; 18] = [
     "'\"\\",
 ];
 
-fn text(rng: &mut Rng) -> &'static str {
-    TEXTS[rng.usize(..TEXTS.len())]
+/// A sound node, with the nodes inside it in place of their ids.
+#[derive(Clone, Debug)]
+struct Draft {
+    node_type: NodeType,
+    inside: Vec<Draft>,
+    /// One for each field that takes text, and for each route.
+    texts: Vec<&'static str>,
+    /// Which optional fields are set.
+    is_set: [bool; 5],
+    most_at_once: Option<u32>,
+    rounds: Option<u32>,
 }
 
-/// Adds a sound subtree to `nodes` and gives its root's id.
-fn grow(rng: &mut Rng, depth: usize, nodes: &mut Vec<Value>) -> String {
-    let node_type = if depth == 0 { "llm" } else { NodeType::ALL[rng.usize(..NodeType::ALL.len())].name() };
-    let count = if node_type == "llm" { 0 } else { rng.usize(1..4) };
-    let children: Vec<_> = (0..count).map(|_| grow(rng, depth - 1, nodes)).collect();
-    let mut limit = || rng.bool().then(|| rng.u32(1..5));
-    let (most, rounds) = (limit(), limit());
+fn draft(types: &'static [NodeType], inside: impl Strategy<Value = Vec<Draft>>) -> impl Strategy<Value = Draft> {
+    let limit = || option::of(1..5_u32);
+    (select(types), inside, vec(select(&TEXTS[..]), 7), any::<[bool; 5]>(), limit(), limit()).prop_map(
+        |(node_type, inside, texts, is_set, most_at_once, rounds)| Draft {
+            node_type,
+            inside,
+            texts,
+            is_set,
+            most_at_once,
+            rounds,
+        },
+    )
+}
+
+/// Adds the draft's nodes to `nodes` and gives its own id.
+fn flatten(draft: &Draft, nodes: &mut Vec<Value>) -> String {
+    let Draft { node_type, inside, texts, is_set, most_at_once, rounds } = draft;
+    let children: Vec<_> = inside.iter().map(|child| flatten(child, nodes)).collect();
     let mut node = match node_type {
-        "llm" => json!({
-            "instruction": text(rng),
-            "resources": vec![text(rng); rng.usize(..2)],
-            "model_name": vec![text(rng); rng.usize(..3)],
-            "model_provider": rng.bool().then_some("other"),
-            "model_api_base": rng.bool().then_some("http://localhost/v1"),
-            "python_tools": rng.bool().then(|| json!([
-                {"name": "f", "description": text(rng), "code": text(rng), "entrypoint": "g", "dependencies": [text(rng)]},
+        NodeType::Llm => json!({
+            "instruction": texts[1],
+            "resources": is_set[1].then_some(&texts[2..3]),
+            "model_name": is_set[2].then_some(&texts[3..4 + usize::from(is_set[0])]),
+            "model_provider": is_set[3].then_some("other"),
+            "model_api_base": rounds.map(|_| "http://localhost/v1"),
+            "python_tools": is_set[4].then(|| json!([
+                {"name": "f", "description": texts[4], "code": texts[5], "entrypoint": "g", "dependencies": [texts[6]]},
             ])),
         }),
-        "sequential" => json!({"children": children}),
-        "parallel" => {
-            json!({"children": children, "max_concurrency": most, "on_failure": rng.choice(["fail", "continue"])})
+        NodeType::Sequential => json!({"children": children}),
+        NodeType::Parallel => {
+            let on_failure = if is_set[1] { "continue" } else { "fail" };
+            json!({"children": children, "max_concurrency": most_at_once, "on_failure": on_failure})
         }
-        "loop" => {
-            json!({"children": children, "max_iterations": rounds, "output_node": rng.bool().then(|| children.last())})
+        NodeType::Loop => {
+            json!({"children": children, "max_iterations": rounds, "output_node": is_set[1].then(|| children.last())})
         }
-        _ => {
-            let chooser = grow(rng, 0, nodes);
-            let routed = children.iter().map(|child| json!({"from": chooser, "to": child, "route": [text(rng)]}));
-            let mut edges: Vec<_> = routed.collect();
+        NodeType::Workflow => {
+            let chooser = flatten(&Draft { node_type: NodeType::Llm, inside: Vec::new(), ..draft.clone() }, nodes);
+            let routed = |(child, route)| json!({"from": chooser, "to": child, "route": [route]});
+            let mut edges: Vec<_> = children.iter().zip(texts).map(routed).collect();
             edges.extend([json!({"from": "START", "to": chooser}), json!({"from": children[0], "to": chooser})]);
-            rng.shuffle(&mut edges);
-            json!({"edges": edges, "max_concurrency": most, "max_iterations": rounds})
+            edges.rotate_left(rounds.unwrap_or(0) as usize % 3);
+            json!({"edges": edges, "max_concurrency": most_at_once, "max_iterations": rounds})
         }
     };
     let id = format!("n{}", nodes.len());
-    (node["id"], node["type"], node["description"]) =
-        (json!(id), json!(node_type), json!(rng.bool().then(|| text(rng))));
+    node["id"] = json!(id);
+    node["type"] = json!(node_type);
+    node["description"] = json!(is_set[0].then_some(texts[0]));
     nodes.push(node);
     id
 }
 
-fn document(rng: &mut Rng) -> Value {
-    let mut nodes = Vec::new();
-    let root = grow(rng, 3, &mut nodes);
-    rng.shuffle(&mut nodes);
-    json!({"name": rng.choice(["team", "n0"]), "task": text(rng), "root_node": root, "nodes": nodes})
+fn documents() -> impl Strategy<Value = Value> {
+    let (leaves, containers) = NodeType::ALL.split_at(1);
+    let tree = draft(leaves, Just(Vec::new())).prop_recursive(3, 24, 3, |inner| draft(containers, vec(inner, 1..4)));
+    (tree, select(&["team", "n0"][..]), select(&TEXTS[..]), any::<u64>()).prop_map(|(tree, name, task, order)| {
+        let mut nodes = Vec::new();
+        let root = flatten(&tree, &mut nodes);
+        Rng::with_seed(order).shuffle(&mut nodes);
+        json!({"name": name, "task": task, "root_node": root, "nodes": nodes})
+    })
+}
+
+fn runner(cases: u64) -> TestRunner {
+    let config = Config::with_cases(cases as u32);
+    TestRunner::new(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..config })
 }
 
 /// Sound blueprints that use every field.
 pub fn blueprints(count: u64) -> impl Iterator<Item = Blueprint> {
-    (0..count).map(|seed| read(&document(&mut Rng::with_seed(seed))).unwrap())
+    let (documents, mut runner) = (documents(), runner(count));
+    (0..count).map(move |_| read(&documents.new_tree(&mut runner).unwrap().current()).unwrap())
 }
 
 /// Changes one value somewhere inside. Most changes keep the form, so that they reach the compiler.
@@ -160,29 +202,38 @@ fn assert_is_tree(blueprint: &Blueprint, plan: &Plan) {
 
 #[test]
 fn sound_teams_compile_and_survive_being_written() {
-    for blueprint in blueprints(300) {
+    let check = |document: Value| {
+        let blueprint = read(&document).unwrap();
         let compiled = compile(&blueprint, "", &limits(&[]));
         assert_problems(&compiled.problems, &[]);
         assert_is_tree(&blueprint, &compiled.plan.unwrap());
         assert_eq!(read(&to_json(&blueprint)).unwrap(), blueprint);
-    }
+        Ok(())
+    };
+    runner(300).run(&documents(), check).unwrap();
 }
 
 #[test]
 fn spoiled_teams_get_problems_or_a_true_plan_and_never_a_panic() {
-    let (mut malformed, mut unsound, mut sound) = (0, 0, 0);
-    for seed in 0..crate::base::mutations(4_000) {
-        let mut rng = Rng::with_seed(seed);
-        let mut document = document(&mut rng);
-        (0..rng.usize(1..4)).for_each(|_| spoil(&mut rng, &mut document));
+    let [malformed, unsound, sound] = &[const { Cell::new(0) }; 3];
+    let spoiled = (documents(), vec(any::<u64>(), 1..4)).prop_map(|(mut document, seeds)| {
+        seeds.into_iter().for_each(|seed| spoil(&mut Rng::with_seed(seed), &mut document));
+        document
+    });
+    let check = |document: Value| {
         let Ok(blueprint) = read(&document).inspect_err(|problems| assert!(!problems.is_empty())) else {
-            malformed += 1;
-            continue;
+            malformed.update(|count| count + 1);
+            return Ok(());
         };
         let Compiled { plan, problems, .. } = compile(&blueprint, "", &limits(&[]));
-        assert_eq!(plan.is_some(), problems.is_empty(), "seed {seed}");
-        plan.iter().for_each(|plan| assert_is_tree(&blueprint, plan));
-        *(if plan.is_some() { &mut sound } else { &mut unsound }) += 1;
-    }
-    assert!(malformed > 200 && unsound > 200 && sound > 200, "{malformed}, {unsound}, {sound}");
+        assert_eq!(plan.is_some(), problems.is_empty());
+        if let Some(plan) = &plan {
+            assert_is_tree(&blueprint, plan);
+            assert!(!flaws(&blueprint, plan, "", 0).is_empty(), "every team needs a model call");
+        }
+        (if plan.is_some() { sound } else { unsound }).update(|count| count + 1);
+        Ok(())
+    };
+    runner(crate::base::mutations(4_000)).run(&spoiled, check).unwrap();
+    assert!([malformed, unsound, sound].iter().all(|count| count.get() > 200), "{malformed:?}, {unsound:?}, {sound:?}");
 }

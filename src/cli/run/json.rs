@@ -1,4 +1,7 @@
 //! Events as lines of protobuf's canonical JSON.
+//!
+//! They are written by reflection. pbjson's generated code fails on an enum value that it does not know, which a newer
+//! server may send.
 
 use prost::Message;
 use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor};

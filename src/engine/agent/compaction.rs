@@ -131,7 +131,7 @@ impl Compactor<'_> {
         let part = self.transcript.spell_out_all_but(kept);
         let max_bytes = (room / 5).clamp(LEAST_KEPT_BYTES, MAX_SUMMARY_BYTES).min(part.len() / 2);
         let context = self.context;
-        let calls_left = context.budget.model_calls.saturating_sub(context.journal.used().calls);
+        let calls_left = context.model_calls_left();
         if part.len() < SHORTEST_SUMMARISED_BYTES || calls_left < 2 {
             return Ok(cut_middle(&part, max_bytes).into_owned());
         }

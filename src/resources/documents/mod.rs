@@ -118,7 +118,7 @@ impl Reader {
 
 async fn ask(process: &mut Subprocess, format: &Format, content: &[u8]) -> io::Result<Result<Document, String>> {
     let answer = process.ask(&[&serde_json::to_vec(format)?, content]).await?;
-    Ok(tokio::task::spawn_blocking(move || serde_json::from_slice(&answer)).await??)
+    crate::base::blocking(move || Ok(serde_json::from_slice(&answer)?)).await
 }
 
 /// Text in the charset that a `Content-Type` value names, else UTF-8, with bad bytes replaced.

@@ -98,7 +98,7 @@ pub async fn on_index<T: Send + 'static>(
     work: impl FnOnce(&Index) -> Result<T, String> + Send + 'static,
 ) -> Result<T, String> {
     let index = index.clone();
-    tokio::task::spawn_blocking(move || work(&index)).await.map_err(|error| error.to_string())?
+    crate::base::blocking(move || work(&index)).await
 }
 
 fn survey(root: &Path, index: &Index, max_bytes: u64) -> Result<Survey, String> {

@@ -127,7 +127,7 @@ impl Library {
     ) -> Result<Skill, String> {
         let limits = self.settings.limits;
         let (cache, cache_key) = (disk.clone(), key.clone());
-        if let Some(archive) = blocking(move || Ok(cache.and_then(|disk| disk.get(&cache_key)))).await? {
+        if let Some(archive) = blocking(move || Ok::<_, String>(cache.and_then(|disk| disk.get(&cache_key)))).await? {
             return blocking(move || Skill::admit(archive, &name, limits)).await;
         }
         let _permit = self.downloads.acquire().await;

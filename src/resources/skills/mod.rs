@@ -16,6 +16,7 @@ pub mod tools;
 use bytesize::ByteSize;
 
 use crate::base::Variables;
+use crate::base::blocking;
 pub use archive::Skill;
 pub use folder::{Stamp, is_left_out, read_archive, read_manifest};
 pub use library::{Library, Settings, SkillFiles};
@@ -60,11 +61,4 @@ impl Limits {
         }
         Ok(())
     }
-}
-
-/// Runs file and compression work off the async threads.
-pub async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, String> + Send + 'static,
-) -> Result<T, String> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| format!("reading the skill failed: {error}"))?
 }

@@ -45,7 +45,12 @@ async fn traced_run(variables: &[(&str, &str)]) -> (Model, Server) {
         session_id: "s".into(),
         ..start(team, PRIVATE)
     };
-    let mut run = Run::open(server.client(), request, &[("traceparent", &format!("00-{TRACE}-{CALLER}-01"))]).await;
+    let mut run = Run::open(
+        server.client(),
+        request,
+        &[("traceparent", &format!("00-{TRACE}-{CALLER}-01")), ("tracestate", "shop=7")],
+    )
+    .await;
     let call = run.tool_call().await;
     run.answer(&call.call_id, json!(PRIVATE));
     assert_eq!(run.finish().await.output(), PRIVATE);
@@ -98,6 +103,7 @@ async fn spans_form_one_tree_under_the_callers() {
 #[tokio::test]
 async fn with_no_collector_the_callers_trace_still_reaches_the_model() {
     let (model, _server) = traced_run(&[]).await;
+    assert_eq!(model.request(0).header("tracestate"), Some("shop=7"));
     assert_eq!(model.request(1).header("traceparent").unwrap(), format!("00-{TRACE}-{CALLER}-01"));
 }
 

@@ -76,7 +76,7 @@ pub async fn file(shelf: &Shelf, arguments: Read, context: &ToolContext) -> Resu
     let (skill, owned_path) = (bound.skill.clone(), path.to_owned());
     let content = blocking(move || {
         let bytes = skill.read(&owned_path)?;
-        Ok(decode_text(&bytes).filter(|text| !text.contains('\0')).ok_or(bytes))
+        Ok::<_, String>(decode_text(&bytes).filter(|text| !text.contains('\0')).ok_or(bytes))
     });
     match content.await.map_err(ToolError::new)? {
         Ok(text) => add_page(&mut result, "content", &text, arguments.offset.unwrap_or(0))?,

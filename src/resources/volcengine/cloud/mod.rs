@@ -13,7 +13,8 @@ mod tos;
 use std::sync::Arc;
 
 use secrecy::SecretString;
-use tokio::sync::OnceCell;
+
+use crate::base::LazyClient;
 
 pub use api::{Api, text_at};
 pub use credentials::Credentials;
@@ -30,8 +31,7 @@ pub struct Cloud(Arc<Inner>);
 
 struct Inner {
     settings: Settings,
-    /// Built on first use, since loading the system's certificates would slow every start.
-    client: OnceCell<reqwest::Client>,
+    client: LazyClient,
     keys: moka::future::Cache<AccountKey, SecretString>,
 }
 
@@ -39,7 +39,7 @@ impl Cloud {
     /// Returns at once, without reading a file or contacting a host.
     pub fn new(settings: Settings) -> Self {
         let keys = moka::future::Cache::builder().time_to_live(keys::KEPT_FOR).build();
-        Self(Arc::new(Inner { settings, client: OnceCell::new(), keys }))
+        Self(Arc::new(Inner { settings, client: LazyClient::default(), keys }))
     }
 
     pub fn settings(&self) -> &Settings {

@@ -278,21 +278,16 @@ impl Cloud {
     }
 
     async fn client(&self) -> Result<&reqwest::Client, Error> {
-        let build = || {
-            reqwest::Client::builder()
-                .user_agent(concat!("handoff/", env!("CARGO_PKG_VERSION")))
+        let configure = |usual: reqwest::ClientBuilder| {
+            usual
                 // A redirect would carry keys to another host.
                 .redirect(reqwest::redirect::Policy::none())
                 // Signatures cover the Host header, and checksums the bytes as they are stored.
                 .http1_only()
                 .no_gzip()
                 .connect_timeout(CONNECT_TIMEOUT)
-                .build()
         };
-        let failed = |error: &dyn std::error::Error| Error::new(format!("cannot set up HTTPS: {error}"));
-        let init =
-            || async { tokio::task::spawn_blocking(build).await.map_err(|e| failed(&e))?.map_err(|e| failed(&e)) };
-        self.0.client.get_or_try_init(init).await
+        self.0.client.get(configure).await.map_err(Error::new)
     }
 }
 

@@ -6,14 +6,13 @@ use async_trait::async_trait;
 use bytes::{Bytes, BytesMut};
 use futures::future::join_all;
 use serde_json::Value;
-use tokio::sync::OnceCell;
 use url::Url;
 
 use super::{description_of, gather};
 use crate::{
-    base::{Variables, shorten},
+    base::{LazyClient, Variables, shorten},
     resources::{
-        skills::{Limits, SkillFiles, blocking},
+        skills::{Limits, SkillFiles},
         source::{Content, Listing, Resource, ResourceKind, ResourceSource, Search, Unlisted},
         volcengine::{cloud::text_at, recent::Recent},
     },
@@ -167,16 +166,12 @@ fn hits(answer: &Value) -> Result<Listing, String> {
 
 /// Unlike the cloud's client, this one follows redirects: it carries no key.
 #[derive(Default)]
-struct Http(OnceCell<reqwest::Client>);
+struct Http(LazyClient);
 
 impl Http {
     /// The body, or `None` as soon as it passes `max_bytes`.
     async fn get(&self, url: Url, timeout: Duration, max_bytes: u64) -> Result<Option<Bytes>, String> {
-        let build = || {
-            let builder = reqwest::Client::builder().user_agent(concat!("handoff/", env!("CARGO_PKG_VERSION")));
-            builder.connect_timeout(Duration::from_secs(10)).build().map_err(failure)
-        };
-        let client = self.0.get_or_try_init(|| blocking(build)).await?;
+        let client = self.0.get(|usual| usual).await?;
         let mut response = client.get(url).timeout(timeout).send().await.map_err(failure)?;
         if !response.status().is_success() {
             return Err(format!("the hub answered HTTP {}", response.status()));
