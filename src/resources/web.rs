@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
@@ -15,7 +16,7 @@ use crate::{
     },
     resources::{
         documents::{self, Document, Format, Reader, Section},
-        tool::{Tool, ToolContext, ToolError, parse_arguments},
+        tool::{Tool, ToolContext, ToolError, parameters_of, parse_arguments},
     },
 };
 
@@ -28,24 +29,7 @@ const MAX_PARSERS: usize = 4;
 pub fn tool(variables: &Variables) -> Arc<dyn Tool> {
     let description = "Fetches a public web page, PDF or text file by its URL and returns its text. It runs no \
         JavaScript and cannot sign in.";
-    let parameters = json!({
-        "type": "object",
-        "properties": {
-            "url": {"type": "string", "description": "An http or https URL."},
-            "extract_mode": {
-                "type": "string",
-                "enum": ["markdown", "text"],
-                "default": "markdown",
-                "description": "markdown keeps headings and links.",
-            },
-            "max_chars": {
-                "type": "integer",
-                "default": DEFAULT_CHARS,
-                "description": format!("Where to cut the text, up to {MAX_CHARS}."),
-            },
-        },
-        "required": ["url"],
-    });
+    let parameters = parameters_of::<Arguments>();
     Arc::new(WebFetch {
         spec: ToolSpec::new("web_fetch", description, parameters),
         fetcher: Fetcher::read(variables),
@@ -69,10 +53,14 @@ struct WebFetch {
     parsers: Semaphore,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Arguments {
+    /// An http or https URL.
     url: String,
+    /// markdown keeps headings and links.
+    #[schemars(extend("enum" = ["markdown", "text"], "default" = "markdown"))]
     extract_mode: Option<String>,
+    #[schemars(extend("default" = DEFAULT_CHARS, "description" = format!("Where to cut the text, up to {MAX_CHARS}.")))]
     max_chars: Option<i64>,
 }
 

@@ -4,12 +4,13 @@ pub mod page;
 mod text;
 
 use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
     base::ToolSpec,
-    resources::tool::{Tool, ToolContext, ToolError, parse_arguments},
+    resources::tool::{Tool, ToolContext, ToolError, parameters_of, parse_arguments},
 };
 use text::Content;
 pub use text::FileTexts;
@@ -24,12 +25,15 @@ pub struct ReadFile {
     max_result_bytes: usize,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Arguments {
+    /// The file's path.
     #[serde(alias = "path")]
     name: String,
-    /// Small models quote numbers.
+    /// Where to start, in bytes of the text: 0, or the next_offset of the page before.
+    // Small models quote numbers.
     #[serde(default)]
+    #[schemars(extend("type" = "integer"))]
     offset: Value,
 }
 
@@ -37,17 +41,7 @@ impl ReadFile {
     pub fn new(name: String, texts: FileTexts, max_result_bytes: usize) -> Self {
         let description = "Reads one of this session's files, or a result that was too long to show. Gives a page of \
                            the text of a text, PDF, Word, Excel or PowerPoint file, and shows you an image.";
-        let parameters = json!({
-            "type": "object",
-            "properties": {
-                "name": {"type": "string", "description": "The file's path."},
-                "offset": {
-                    "type": "integer",
-                    "description": "Where to start, in bytes of the text: 0, or the next_offset of the page before.",
-                },
-            },
-            "required": ["name"],
-        });
+        let parameters = parameters_of::<Arguments>();
         Self { spec: ToolSpec::new(name, description, parameters), texts, max_result_bytes }
     }
 

@@ -12,12 +12,13 @@ use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use futures::future::join_all;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::{
     base::ToolSpec,
-    resources::tool::{Tool, ToolContext, ToolError, parse_arguments},
+    resources::tool::{Tool, ToolContext, ToolError, parameters_of, parse_arguments},
 };
 pub use folder::{Folder, Settings as FolderSettings};
 pub use scan::Summary;
@@ -68,18 +69,7 @@ pub fn search_tool(bases: Vec<BoundBase>) -> Arc<dyn Tool> {
         "Searches the knowledge bases {} and returns the best passages of each, with metadata to cite.",
         json!(names)
     );
-    let parameters = json!({
-        "type": "object",
-        "properties": {
-            "query": {"type": "string", "description": "Keywords or a question, in the documents' language."},
-            "top_k": {
-                "type": "integer",
-                "default": DEFAULT_HITS,
-                "description": format!("How many passages to take from each base, up to {MAX_HITS}."),
-            },
-        },
-        "required": ["query"],
-    });
+    let parameters = parameters_of::<Arguments>();
     Arc::new(Search { spec: ToolSpec::new("search_selected_knowledge", description, parameters), bases })
 }
 
@@ -88,9 +78,12 @@ struct Search {
     bases: Vec<BoundBase>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Arguments {
+    /// Keywords or a question, in the documents' language.
     query: String,
+    #[schemars(extend("default" = DEFAULT_HITS))]
+    #[schemars(extend("description" = format!("How many passages to take from each base, up to {MAX_HITS}.")))]
     top_k: Option<usize>,
 }
 

@@ -3,12 +3,13 @@
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
     base::{ToolSpec, shorten},
-    resources::tool::{Tool, ToolContext, ToolError, parse_arguments},
+    resources::tool::{Tool, ToolContext, ToolError, parameters_of, parse_arguments},
     sandbox::{Language, Program, Sandbox, Source},
 };
 
@@ -22,15 +23,7 @@ pub fn local(sandbox: &Sandbox) -> Arc<dyn Tool> {
         if sandbox.allows_network() { "" } else { "There is no network. " },
         humantime::format_duration(sandbox.timeout()),
     );
-    let parameters = json!({
-        "type": "object",
-        "properties": {
-            "code": {"type": "string", "description": "The whole program. Print what you want to see."},
-            "language": {"type": "string", "description": "python3 or bash.", "default": "python3"},
-            "timeout": {"type": "integer", "description": "Seconds after which to stop it, if sooner than the limit."},
-        },
-        "required": ["code"],
-    });
+    let parameters = parameters_of::<Arguments>();
     Arc::new(RunCode { sandbox: sandbox.clone(), spec: ToolSpec::new("run_code", description, parameters) })
 }
 
@@ -39,10 +32,15 @@ struct RunCode {
     spec: ToolSpec,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Arguments {
+    /// The whole program. Print what you want to see.
     code: String,
+    /// python3 or bash.
+    #[schemars(extend("default" = "python3"))]
     language: Option<String>,
+    /// Seconds after which to stop it, if sooner than the limit.
+    #[schemars(with = "Option<u64>")]
     timeout: Option<f64>,
 }
 

@@ -8,12 +8,13 @@ mod text;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
     base::ToolSpec,
-    resources::tool::{Tool, ToolContext, ToolError, parse_arguments},
+    resources::tool::{Tool, ToolContext, ToolError, parameters_of, parse_arguments},
 };
 use deck::Deck;
 use package::THEMES;
@@ -21,20 +22,7 @@ use package::THEMES;
 const DEFAULT_FILE_NAME: &str = "presentation.pptx";
 
 pub fn tool() -> Arc<dyn Tool> {
-    let format = "Each slide starts with `## Its title`. Its first plain line is a one-sentence summary, lines that start \
-        with `- ` are bullets (indent one for a sub-bullet), and `Sources: A | B` goes into the speaker notes. Bullets \
-        that do not fit go on to another slide. There are no images or tables.";
-    let parameters = json!({
-        "type": "object",
-        "properties": {
-            "title": {"type": "string", "description": "For the title slide, which is added."},
-            "deck_markdown": {"type": "string", "description": format},
-            "subtitle": {"type": "string", "default": ""},
-            "theme": {"type": "string", "enum": THEMES.map(|theme| theme.name), "default": THEMES[0].name},
-            "filename": {"type": "string", "default": DEFAULT_FILE_NAME},
-        },
-        "required": ["title", "deck_markdown"],
-    });
+    let parameters = parameters_of::<Arguments>();
     let description = "Makes an editable PowerPoint presentation and gives it to the user as a file.";
     Arc::new(PptGenerate { spec: ToolSpec::new("ppt_generate", description, parameters) })
 }
@@ -43,12 +31,19 @@ struct PptGenerate {
     spec: ToolSpec,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Arguments {
+    /// For the title slide, which is added.
     title: String,
+    /// Each slide starts with `## Its title`. Its first plain line is a one-sentence summary, lines that start with `- `
+    /// are bullets (indent one for a sub-bullet), and `Sources: A | B` goes into the speaker notes. Bullets that do not
+    /// fit go on to another slide. There are no images or tables.
     deck_markdown: String,
+    #[schemars(extend("default" = ""))]
     subtitle: Option<String>,
+    #[schemars(extend("enum" = THEMES.map(|theme| theme.name), "default" = THEMES[0].name))]
     theme: Option<String>,
+    #[schemars(extend("default" = DEFAULT_FILE_NAME))]
     filename: Option<String>,
 }
 

@@ -1,6 +1,7 @@
 //! What an LLM node can call.
 
 mod context;
+mod parameters;
 
 use async_trait::async_trait;
 use serde::de::DeserializeOwned;
@@ -8,6 +9,7 @@ use serde_json::Value;
 
 use crate::base::ToolSpec;
 pub use context::{ToolContext, media_type_of, safe_file_name};
+pub use parameters::parameters_of;
 
 /// A function that a model can call.
 #[async_trait]

@@ -99,3 +99,22 @@ async fn run_code_is_local_where_no_remote_sandbox_is_set() {
     assert_has(bench.call("run_code", json!({"code": "print(6 * 707)", "language": "python3"})).await, "4242");
     assert!(bench.cloud.requests().is_empty());
 }
+
+/// An agent cannot run once the schema of a tool that it binds has changed. The file has those of release 0.1.0.
+#[tokio::test]
+async fn tools_keep_the_schemas_that_stored_agents_pinned() {
+    let (cloud, model) = (Cloud::start(Provider::Volcengine).await, Model::start(|_| Reply::text("done")).await);
+    let pinned: Value = serde_json::from_str(include_str!("../../data/stores/pinned-tools.json")).unwrap();
+    let mut setups = vec![("cloud", Server::setup().envs(cloud.env()).envs(OPTIONAL))];
+    setups.extend(cfg!(target_os = "linux").then(|| ("local", Server::setup())));
+    for (place, setup) in setups {
+        let pinned = pinned[place].as_object().unwrap();
+        let refs: Vec<String> = pinned.keys().map(|name| format!("veadk_tool:{name}")).collect();
+        let server = setup.model(&model).start().await;
+        server.run(start(binding(&refs.iter().map(String::as_str).collect::<Vec<_>>()), "go")).await.output();
+        let request = model.request(model.count() - 1);
+        for (name, schema) in pinned {
+            assert_eq!(&request.tool(name)["parameters"], schema, "{name}");
+        }
+    }
+}

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::{Skill, normalize};
 use crate::{
     base::{ToolSpec, shorten},
-    resources::tool::{Tool, ToolContext, ToolError, parse_arguments},
+    resources::tool::{Tool, ToolContext, ToolError, parameters_of, parse_arguments},
     sandbox::Sandbox,
 };
 
@@ -40,37 +40,19 @@ enum Action {
 }
 
 static SPECS: LazyLock<[(Action, ToolSpec); 4]> = LazyLock::new(|| {
-    let spec = |name: &str, description: &str, properties: Value, required: &[&str]| {
-        ToolSpec::new(name, description, json!({"type": "object", "properties": properties, "required": required}))
-    };
-    let (text, texts) = (json!({"type": "string"}), json!({"type": "array", "items": {"type": "string"}}));
-    let path = json!({"type": "string", "description": "Relative to the skill's folder."});
-    let offset = json!({"type": "integer", "description": "To read on: the next_offset of the previous result."});
-    let load = spec(
+    let load = ToolSpec::new(
         "load_skill",
         "Returns a skill's instructions and lists its files. Load a skill that fits the task first, then follow it.",
-        json!({"skill_name": text, "offset": offset}),
-        &["skill_name"],
+        parameters_of::<read::Load>(),
     );
-    let read = spec(
-        "load_skill_resource",
-        "Reads a file of a skill.",
-        json!({"skill_name": text, "file_path": path, "offset": offset}),
-        &["skill_name", "file_path"],
-    );
-    let run = spec(
+    let read = ToolSpec::new("load_skill_resource", "Reads a file of a skill.", parameters_of::<read::Read>());
+    let run = ToolSpec::new(
         "run_skill_script",
         "Runs a script of a skill in a folder that has the session's files. Files that it writes there are kept.",
-        json!({
-            "skill_name": text,
-            "file_path": path,
-            "args": {"type": "object", "description": "Long options: {\"size\": 2, \"all\": true} is --size 2 --all."},
-            "short_options": {"type": "object", "description": "The same with one hyphen."},
-            "positional_args": texts,
-        }),
-        &["skill_name", "file_path"],
+        parameters_of::<script::Run>(),
     );
-    let list = spec("list_skills", "Lists the names and descriptions of your skills.", json!({}), &[]);
+    let nothing = json!({"type": "object", "properties": {}});
+    let list = ToolSpec::new("list_skills", "Lists the names and descriptions of your skills.", nothing);
     [(Action::List, list), (Action::Load, load), (Action::Read, read), (Action::Run, run)]
 });
 

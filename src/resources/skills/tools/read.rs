@@ -1,5 +1,6 @@
 //! Reading a skill's instructions and files, a page at a time.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -16,16 +17,19 @@ use crate::{
 const PAGE_BYTES: usize = 48 << 10;
 const FILE_LIST_BYTES: usize = 6 << 10;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 pub struct Load {
     skill_name: String,
+    /// To read on: the next_offset of the previous result.
     offset: Option<usize>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 pub struct Read {
     skill_name: String,
+    /// Relative to the skill's folder.
     file_path: String,
+    /// To read on: the next_offset of the previous result.
     offset: Option<usize>,
 }
 

@@ -1,5 +1,6 @@
 //! `run_skill_script`: from a model's arguments to a command in the sandbox.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -10,13 +11,18 @@ use crate::resources::{
     tool::{ToolContext, ToolError},
 };
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 pub struct Run {
     skill_name: String,
+    /// Relative to the skill's folder.
     file_path: String,
+    /// Long options: {"size": 2, "all": true} is --size 2 --all.
     #[serde(default)]
+    #[schemars(extend("type" = "object"))]
     args: Value,
+    /// The same with one hyphen.
     short_options: Option<Map<String, Value>>,
+    #[schemars(with = "Option<Vec<String>>")]
     positional_args: Option<Vec<Value>>,
 }
 

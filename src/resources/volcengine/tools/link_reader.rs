@@ -1,6 +1,7 @@
 //! `link_reader`: Ark reads pages on its own side.
 
 use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -12,7 +13,7 @@ use super::{
 use crate::{
     base::{ToolSpec, Variables},
     resources::{
-        tool::{Tool, ToolContext, ToolError, parse_arguments},
+        tool::{Tool, ToolContext, ToolError, parameters_of, parse_arguments},
         volcengine::cloud::{Cloud, Error, Response, Retry},
     },
 };
@@ -21,11 +22,7 @@ const NAME: &str = "link_reader";
 const MAX_URLS: usize = 3;
 
 pub fn offer(variables: &Variables, cloud: &Cloud) -> Offer {
-    let parameters = json!({
-        "type": "object",
-        "properties": {"url_list": {"type": "array", "items": {"type": "string"}, "maxItems": MAX_URLS}},
-        "required": ["url_list"],
-    });
+    let parameters = parameters_of::<Arguments>();
     let description = "Reads up to 3 web pages, PDFs or Douyin videos by URL, and returns their titles and content.";
     let spec = ToolSpec::new(NAME, description, parameters);
     let ark = Ark::read(variables, cloud, "HANDOFF_LINK_READER", Some(VOLCENGINE_URL));
@@ -37,8 +34,9 @@ struct LinkReader {
     ark: Ark,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Arguments {
+    #[schemars(length(max = MAX_URLS))]
     url_list: Vec<String>,
 }
 

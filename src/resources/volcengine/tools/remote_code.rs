@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use async_trait::async_trait;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use console::strip_ansi_codes;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -12,7 +13,7 @@ use super::{Needs, Offer, in_range, not_blank, required};
 use crate::{
     base::{ToolSpec, Variables, sha256_hex},
     resources::{
-        tool::{Tool, ToolContext, ToolError, parse_arguments},
+        tool::{Tool, ToolContext, ToolError, parameters_of, parse_arguments},
         volcengine::cloud::{Api, Cloud, Endpoint, Retry, Scope, Style, text_at},
     },
 };
@@ -87,20 +88,7 @@ fn remove_colours(value: &mut Value) {
 }
 
 fn run_code_spec() -> ToolSpec {
-    let seconds = |what: &str| json!({"type": "integer", "default": MAX_CODE_SECONDS, "description": what});
-    let parameters = json!({
-        "type": "object",
-        "properties": {
-            "code": {"type": "string"},
-            "language": {"type": "string", "description": "python3 or bash."},
-            "timeout": seconds("1 to 300 seconds."),
-            "exec_dir": {"type": "string", "default": "/tmp", "description": "For bash: the working folder."},
-            "env": {"type": "object", "additionalProperties": {"type": "string"}, "description": "For bash: variables."},
-            "hard_timeout": seconds("For bash: seconds until the command is killed, up to 300."),
-            "max_output_length": {"type": "integer", "default": DEFAULT_OUTPUT_CHARS, "description": "For bash."},
-        },
-        "required": ["code", "language"],
-    });
+    let parameters = parameters_of::<Code>();
     let description = "Runs Python or shell code in a remote sandbox and returns what it prints. \
         The sandbox keeps its own files between calls, and does not have the session's.";
     ToolSpec::new("run_code", description, parameters)
@@ -113,14 +101,24 @@ struct RunCode {
     lifetime: usize,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Code {
     code: String,
+    /// python3 or bash.
     language: String,
+    /// 1 to 300 seconds.
+    #[schemars(extend("default" = MAX_CODE_SECONDS))]
     timeout: Option<u64>,
+    /// For bash: the working folder.
+    #[schemars(extend("default" = "/tmp"))]
     exec_dir: Option<String>,
+    /// For bash: variables.
     env: Option<BTreeMap<String, String>>,
+    /// For bash: seconds until the command is killed, up to 300.
+    #[schemars(extend("default" = MAX_CODE_SECONDS))]
     hard_timeout: Option<u64>,
+    /// For bash.
+    #[schemars(extend("default" = DEFAULT_OUTPUT_CHARS))]
     max_output_length: Option<u64>,
 }
 
@@ -177,15 +175,17 @@ impl Tool for RunCode {
     }
 }
 
+#[derive(Deserialize, JsonSchema)]
+struct Job {
+    /// The whole job; the agent sees nothing else.
+    workflow_prompt: String,
+    /// Seconds.
+    #[schemars(extend("default" = DEFAULT_CODING_SECONDS))]
+    timeout: Option<u64>,
+}
+
 fn coding_spec() -> ToolSpec {
-    let parameters = json!({
-        "type": "object",
-        "properties": {
-            "workflow_prompt": {"type": "string", "description": "The whole job; the agent sees nothing else."},
-            "timeout": {"type": "integer", "default": DEFAULT_CODING_SECONDS, "description": "Seconds."},
-        },
-        "required": ["workflow_prompt"],
-    });
+    let parameters = parameters_of::<Job>();
     let description = "Gives a programming job to a coding agent in a remote sandbox, and returns its report. \
         It cannot see or change the session's files.";
     ToolSpec::new("coding", description, parameters)
@@ -204,12 +204,7 @@ impl Tool for Coding {
     }
 
     async fn call(&self, arguments: Value, context: &ToolContext) -> Result<Value, ToolError> {
-        #[derive(Deserialize)]
-        struct Arguments {
-            workflow_prompt: String,
-            timeout: Option<u64>,
-        }
-        let Arguments { workflow_prompt, timeout } = parse_arguments(arguments)?;
+        let Job { workflow_prompt, timeout } = parse_arguments(arguments)?;
         let timeout = in_range("timeout", timeout.unwrap_or(DEFAULT_CODING_SECONDS), CODING_MARGIN_SECONDS + 1..=3600)?;
         let mut job = json!({
             "prompt": not_blank("workflow_prompt", &workflow_prompt)?,

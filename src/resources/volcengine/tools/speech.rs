@@ -4,6 +4,7 @@ use std::{io::Cursor, time::Duration};
 
 use async_trait::async_trait;
 use base64::{Engine, prelude::BASE64_STANDARD};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -11,7 +12,7 @@ use super::{Key, Offer, not_blank, required};
 use crate::{
     base::{ToolSpec, Variables, sha256_hex},
     resources::{
-        tool::{Tool, ToolContext, ToolError, parse_arguments},
+        tool::{Tool, ToolContext, ToolError, parameters_of, parse_arguments},
         volcengine::cloud::{AccountKey, Cloud, Endpoint, Error, Request, Response},
     },
 };
@@ -24,7 +25,7 @@ const END: i64 = 20_000_000;
 
 pub fn offer(variables: &Variables, cloud: &Cloud) -> Offer {
     let description = "Speaks a text in Chinese or English, and saves the speech as a WAV file of the session.";
-    let parameters = json!({"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]});
+    let parameters = parameters_of::<Arguments>();
     let spec = ToolSpec::new(NAME, description, parameters);
     let endpoint = Endpoint::read(variables, "HANDOFF_SPEECH_URL", URL);
     let speaker = variables.text("TOOL_VESPEECH_SPEAKER").unwrap_or("zh_female_vv_uranus_bigtts".to_owned());
@@ -45,7 +46,7 @@ struct Speech {
     key: Key,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Arguments {
     text: String,
 }

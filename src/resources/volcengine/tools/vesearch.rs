@@ -1,6 +1,7 @@
 //! `vesearch`: a question for the operator's search agent on Volcengine.
 
 use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -8,7 +9,7 @@ use super::{Key, Offer, not_blank, required};
 use crate::{
     base::{ToolSpec, Variables},
     resources::{
-        tool::{Tool, ToolContext, ToolError, parse_arguments},
+        tool::{Tool, ToolContext, ToolError, parameters_of, parse_arguments},
         volcengine::cloud::{AccountKey, Cloud, Endpoint, Request, Retry, text_at},
     },
 };
@@ -18,7 +19,7 @@ const URL: &str = "https://open.feedcoopapi.com/agent_api/agent/chat/completion"
 
 pub fn offer(variables: &Variables, cloud: &Cloud) -> Offer {
     let description = "Asks a search agent, which looks through the web, news and social media and writes an answer.";
-    let parameters = json!({"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]});
+    let parameters = parameters_of::<Arguments>();
     let spec = ToolSpec::new(NAME, description, parameters);
     let endpoint = Endpoint::read(variables, "HANDOFF_VESEARCH_URL", URL);
     let configured = required(variables, &["TOOL_VESEARCH_ENDPOINT"]).and_then(|bot_id| {
@@ -37,7 +38,7 @@ struct VeSearch {
     key: Key,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Arguments {
     query: String,
 }

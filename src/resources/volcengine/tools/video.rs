@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::future::join_all;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use tokio::{
@@ -20,7 +21,7 @@ use super::{
 use crate::{
     base::{ToolSpec, Variables, shorten},
     resources::{
-        tool::{Tool, ToolContext, ToolError, parse_arguments},
+        tool::{Tool, ToolContext, ToolError, parameters_of, parse_arguments},
         volcengine::cloud::{Cloud, Error, Response, text_at},
     },
 };
@@ -45,7 +46,7 @@ pub fn offers(variables: &Variables, cloud: &Cloud) -> [Offer; 2] {
     let query = ToolSpec::new(
         "video_task_query",
         "Checks a task that video_generate left pending, and saves its video as a file of the session once it is ready.",
-        json!({"type": "object", "properties": {"task_id": {"type": "string"}}, "required": ["task_id"]}),
+        parameters_of::<TaskId>(),
     );
     [
         Offer::new(
@@ -189,6 +190,11 @@ impl Tool for Generate {
     }
 }
 
+#[derive(Deserialize, JsonSchema)]
+struct TaskId {
+    task_id: String,
+}
+
 struct Query {
     spec: ToolSpec,
     ark: Ark,
@@ -205,11 +211,7 @@ impl Tool for Query {
     }
 
     async fn call(&self, arguments: Value, context: &ToolContext) -> Result<Value, ToolError> {
-        #[derive(Deserialize)]
-        struct Arguments {
-            task_id: String,
-        }
-        let Arguments { task_id } = parse_arguments(arguments)?;
+        let TaskId { task_id } = parse_arguments(arguments)?;
         let task = poll(&self.ark, &task_id).await?;
         let url = text_at(&task["content"], &["video_url"]);
         let mut result = json!({"task_id": task_id, "video_url": url});

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::future::join_all;
+use schemars::JsonSchema;
 use secrecy::SecretString;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -12,7 +13,7 @@ use super::{Needs, Offer, check_count, not_blank, required};
 use crate::{
     base::{ToolSpec, Variables},
     resources::{
-        tool::{Tool, ToolContext, ToolError, parse_arguments},
+        tool::{Tool, ToolContext, ToolError, parameters_of, parse_arguments},
         volcengine::cloud::{Api, Cloud, Credentials, Endpoint, Provider, Request, Retry, Scope, Style, text_at},
     },
 };
@@ -44,21 +45,28 @@ pub fn offers(variables: &Variables, cloud: &Cloud) -> [Offer; 2] {
     let one = ToolSpec::new(
         "web_search",
         "Searches the web, and returns the title, URL and summary of the best five pages.",
-        json!({"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]}),
+        parameters_of::<OneQuery>(),
     );
     let many = ToolSpec::new(
         "parallel_web_search",
         "Searches the web for up to 10 queries at once, and returns titles, URLs and summaries for each.",
-        json!({
-            "type": "object",
-            "properties": {"queries": {"type": "array", "items": {"type": "string"}, "maxItems": MAX_QUERIES}},
-            "required": ["queries"],
-        }),
+        parameters_of::<Queries>(),
     );
     [
         Offer::new("web_search", engine.clone().map(|engine| (Single { spec: one, engine }, needs.clone()))),
         Offer::new("parallel_web_search", engine.map(|engine| (Parallel { spec: many, engine }, needs))),
     ]
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct OneQuery {
+    query: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Queries {
+    #[schemars(length(max = MAX_QUERIES))]
+    queries: Vec<String>,
 }
 
 #[derive(Clone)]
@@ -127,11 +135,7 @@ impl Tool for Single {
     }
 
     async fn call(&self, arguments: Value, _context: &ToolContext) -> Result<Value, ToolError> {
-        #[derive(Deserialize)]
-        struct Arguments {
-            query: String,
-        }
-        let Arguments { query } = parse_arguments(arguments)?;
+        let OneQuery { query } = parse_arguments(arguments)?;
         Ok(json!({"results": self.engine.search(&query).await?}))
     }
 }
@@ -152,11 +156,7 @@ impl Tool for Parallel {
     }
 
     async fn call(&self, arguments: Value, _context: &ToolContext) -> Result<Value, ToolError> {
-        #[derive(Deserialize)]
-        struct Arguments {
-            queries: Vec<String>,
-        }
-        let Arguments { mut queries } = parse_arguments(arguments)?;
+        let Queries { mut queries } = parse_arguments(arguments)?;
         let mut seen = std::collections::HashSet::new();
         queries.retain(|query| seen.insert(query.clone()));
         check_count("queries", &queries, MAX_QUERIES)?;
