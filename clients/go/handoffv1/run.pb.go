@@ -150,6 +150,10 @@ const (
 	WarningCode_WARNING_CODE_GUIDED_DESIGN WarningCode = 3
 	// A node went on without an image, which its model refused or which no model would take.
 	WarningCode_WARNING_CODE_IMAGE_NOT_SHOWN WarningCode = 4
+	// The team is sound, but cannot answer: it needs more model calls than it has, or a workflow has no end.
+	WarningCode_WARNING_CODE_FLAWED_TEAM WarningCode = 5
+	// A name that requires approval matches no tool, so it holds no call.
+	WarningCode_WARNING_CODE_UNMATCHED_APPROVAL WarningCode = 6
 )
 
 // Enum value maps for WarningCode.
@@ -160,13 +164,17 @@ var (
 		2: "WARNING_CODE_LAST_CALL",
 		3: "WARNING_CODE_GUIDED_DESIGN",
 		4: "WARNING_CODE_IMAGE_NOT_SHOWN",
+		5: "WARNING_CODE_FLAWED_TEAM",
+		6: "WARNING_CODE_UNMATCHED_APPROVAL",
 	}
 	WarningCode_value = map[string]int32{
-		"WARNING_CODE_UNSPECIFIED":     0,
-		"WARNING_CODE_OUT_OF_ROUNDS":   1,
-		"WARNING_CODE_LAST_CALL":       2,
-		"WARNING_CODE_GUIDED_DESIGN":   3,
-		"WARNING_CODE_IMAGE_NOT_SHOWN": 4,
+		"WARNING_CODE_UNSPECIFIED":        0,
+		"WARNING_CODE_OUT_OF_ROUNDS":      1,
+		"WARNING_CODE_LAST_CALL":          2,
+		"WARNING_CODE_GUIDED_DESIGN":      3,
+		"WARNING_CODE_IMAGE_NOT_SHOWN":    4,
+		"WARNING_CODE_FLAWED_TEAM":        5,
+		"WARNING_CODE_UNMATCHED_APPROVAL": 6,
 	}
 )
 
@@ -2279,13 +2287,15 @@ const file_handoff_v1_run_proto_rawDesc = "" +
 	"\x14NODE_STATE_COMPLETED\x10\x01\x12\x15\n" +
 	"\x11NODE_STATE_FAILED\x10\x02\x12\x18\n" +
 	"\x14NODE_STATE_CANCELLED\x10\x03\x12\x16\n" +
-	"\x12NODE_STATE_SKIPPED\x10\x04*\xa9\x01\n" +
+	"\x12NODE_STATE_SKIPPED\x10\x04*\xec\x01\n" +
 	"\vWarningCode\x12\x1c\n" +
 	"\x18WARNING_CODE_UNSPECIFIED\x10\x00\x12\x1e\n" +
 	"\x1aWARNING_CODE_OUT_OF_ROUNDS\x10\x01\x12\x1a\n" +
 	"\x16WARNING_CODE_LAST_CALL\x10\x02\x12\x1e\n" +
 	"\x1aWARNING_CODE_GUIDED_DESIGN\x10\x03\x12 \n" +
-	"\x1cWARNING_CODE_IMAGE_NOT_SHOWN\x10\x04*\xbc\x01\n" +
+	"\x1cWARNING_CODE_IMAGE_NOT_SHOWN\x10\x04\x12\x1c\n" +
+	"\x18WARNING_CODE_FLAWED_TEAM\x10\x05\x12#\n" +
+	"\x1fWARNING_CODE_UNMATCHED_APPROVAL\x10\x06*\xbc\x01\n" +
 	"\bRunState\x12\x19\n" +
 	"\x15RUN_STATE_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11RUN_STATE_RUNNING\x10\x01\x12\x17\n" +

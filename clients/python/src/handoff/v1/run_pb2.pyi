@@ -94,6 +94,10 @@ class _WarningCodeEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._En
     """The coordinator could not use its tools, so guided design took over."""
     WARNING_CODE_IMAGE_NOT_SHOWN: _WarningCode.ValueType  # 4
     """A node went on without an image, which its model refused or which no model would take."""
+    WARNING_CODE_FLAWED_TEAM: _WarningCode.ValueType  # 5
+    """The team is sound, but cannot answer: it needs more model calls than it has, or a workflow has no end."""
+    WARNING_CODE_UNMATCHED_APPROVAL: _WarningCode.ValueType  # 6
+    """A name that requires approval matches no tool, so it holds no call."""
 
 class WarningCode(_WarningCode, metaclass=_WarningCodeEnumTypeWrapper):
     """The kinds of cause for a Warning."""
@@ -108,6 +112,10 @@ WARNING_CODE_GUIDED_DESIGN: WarningCode.ValueType  # 3
 """The coordinator could not use its tools, so guided design took over."""
 WARNING_CODE_IMAGE_NOT_SHOWN: WarningCode.ValueType  # 4
 """A node went on without an image, which its model refused or which no model would take."""
+WARNING_CODE_FLAWED_TEAM: WarningCode.ValueType  # 5
+"""The team is sound, but cannot answer: it needs more model calls than it has, or a workflow has no end."""
+WARNING_CODE_UNMATCHED_APPROVAL: WarningCode.ValueType  # 6
+"""A name that requires approval matches no tool, so it holds no call."""
 global___WarningCode = WarningCode
 
 class _RunState:
