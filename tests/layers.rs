@@ -42,6 +42,7 @@ const RULES: &[(&str, &[&str])] = &[
             "resources",
             "blueprint",
             "model",
+            "sandbox",
             "store",
         ],
     ),
