@@ -110,6 +110,13 @@ async fn let_go(sql: &Sql, fence: Fence, process: i64, row: Option<Commit>, stat
     Ok(())
 }
 
+pub enum JournalPage {
+    /// With the cursor after them.
+    Rows(Vec<Bytes>, Cursor),
+    /// The rows have this many bytes, which is more than the reader would take, so they were not read.
+    TooLarge(usize),
+}
+
 impl Store {
     /// Appends a row, if there is one, and moves the run on. `Fenced` if the epoch or the holder has changed.
     ///
@@ -145,7 +152,13 @@ impl Store {
 
     /// The rows after `cursor` whose last sequence is at least `min_sequence`: about 256 KiB of them, and none only at
     /// the end. A journal that has expired or whose session is gone has none.
-    pub async fn journal(&self, run: RunKey, cursor: Cursor, min_sequence: u64) -> Result<(Vec<Bytes>, Cursor)> {
+    pub async fn journal(
+        &self,
+        run: RunKey,
+        cursor: Cursor,
+        min_sequence: u64,
+        max_bytes: usize,
+    ) -> Result<JournalPage> {
         self.read(move |sql| async move {
             let sizes = "SELECT key, length(records) FROM journal WHERE run = $1 AND key > $2 AND last_sequence >= $3
                 ORDER BY key LIMIT $4";
@@ -157,11 +170,14 @@ impl Store {
                     break;
                 }
             }
-            let Some((first, last)) = range else { return Ok((Vec::new(), cursor)) };
+            let Some((first, last)) = range else { return Ok(JournalPage::Rows(Vec::new(), cursor)) };
+            if bytes > max_bytes {
+                return Ok(JournalPage::TooLarge(bytes));
+            }
             let select = "SELECT records FROM journal WHERE run = $1 AND key BETWEEN $2 AND $3 AND EXISTS (
                     SELECT 1 FROM runs r JOIN sessions s ON s.key = r.session WHERE r.key = $1 AND r.expired = 0
                 ) ORDER BY key";
-            Ok((sql.all(select, args![run, first, last]).await?, Cursor(last)))
+            Ok(JournalPage::Rows(sql.all(select, args![run, first, last]).await?, Cursor(last)))
         })
         .await
     }

@@ -41,6 +41,7 @@ pub use conversation::{EarlierTurns, PastTurn};
 pub use files::{FilesAtStart, Placement, SessionFolder};
 #[cfg(test)]
 pub use history::Details;
+pub use journal::JournalPage;
 pub use payload::{decode, decode_known_fields, encode};
 pub use records::*;
 use settings::Limits;

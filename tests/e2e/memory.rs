@@ -79,12 +79,12 @@ async fn a_long_message_to_many_nodes_waits_for_room() {
 async fn one_tenant_cannot_take_all_the_room_even_with_gzip() {
     let model =
         Model::start(|request| if request.instruction() == "Hang." { Reply::hang() } else { Reply::text("ok") }).await;
-    let setup = Server::setup().model(&model).env("HANDOFF_TRUST_TENANT_HEADER", "x-tenant");
+    let setup = Server::setup().model(&model).env("HANDOFF_TRUST_TENANT_HEADER", "true");
     let server = setup.env(SETTING, "16MiB").start().await;
     let open = async |tenant: &str, instruction: &str| {
         let client = server.client().send_compressed(CompressionEncoding::Gzip);
         let request = start(agent(instruction), &"x".repeat(200_000));
-        Run::open(client, request, &[("x-tenant", tenant)]).await
+        Run::open(client, request, &[("x-tenant-id", tenant)]).await
     };
     let mut held = Vec::new();
     let refused = loop {

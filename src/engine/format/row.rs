@@ -111,7 +111,20 @@ impl Pages {
 
     /// The next rows that reach `min_sequence`. Empty at the present end.
     pub async fn next(&mut self, store: &Store, min_sequence: u64) -> store::Result<Vec<Row>> {
-        let (rows, cursor) = store.journal(self.run, self.cursor, min_sequence).await?;
+        Ok(self.next_within(store, min_sequence, usize::MAX).await?.unwrap_or_default())
+    }
+
+    /// As `next`, but rows of more than `max_bytes` are not read, and their size is given instead.
+    pub async fn next_within(
+        &mut self,
+        store: &Store,
+        min_sequence: u64,
+        max_bytes: usize,
+    ) -> store::Result<Result<Vec<Row>, usize>> {
+        let (rows, cursor) = match store.journal(self.run, self.cursor, min_sequence, max_bytes).await? {
+            store::JournalPage::Rows(rows, cursor) => (rows, cursor),
+            store::JournalPage::TooLarge(bytes) => return Ok(Err(bytes)),
+        };
         let (bytes, purpose) = (rows.iter().map(Bytes::len).sum::<usize>(), self.purpose);
         let decode_all = move || rows.iter().map(|row| decode(row, purpose)).collect::<store::Result<_>>();
         let rows = if bytes <= MAX_INLINE_BYTES {
@@ -121,6 +134,6 @@ impl Pages {
             decoded.map_err(|error| store::Error::Unavailable(format!("reading a journal stopped: {error}")))??
         };
         self.cursor = cursor;
-        Ok(rows)
+        Ok(Ok(rows))
     }
 }

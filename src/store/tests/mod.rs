@@ -97,7 +97,8 @@ impl Store {
     async fn whole_journal(&self, run: RunKey, min_sequence: u64) -> Vec<Bytes> {
         let (mut rows, mut cursor) = (Vec::new(), Cursor::default());
         loop {
-            let (page, next) = self.journal(run, cursor, min_sequence).await.unwrap();
+            let page = self.journal(run, cursor, min_sequence, usize::MAX).await.unwrap();
+            let crate::store::JournalPage::Rows(page, next) = page else { panic!("any size was asked for") };
             if page.is_empty() {
                 return rows;
             }

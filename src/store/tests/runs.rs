@@ -48,7 +48,9 @@ async fn a_journal_is_read_in_pages(database: TestStore) {
         run.key
     };
     for run in join_all(["a", "b", "c"].map(write)).await {
-        assert_eq!(store.journal(run, Cursor::default(), 0).await.unwrap().0.len(), 5);
+        let page = async |max_bytes| store.journal(run, Cursor::default(), 0, max_bytes).await.unwrap();
+        assert!(matches!(page(usize::MAX).await, crate::store::JournalPage::Rows(rows, _) if rows.len() == 5));
+        assert!(matches!(page(1).await, crate::store::JournalPage::TooLarge(2..)));
         assert!(store.whole_journal(run, 0).await == records);
         assert!(store.whole_journal(run, 3).await == records[6..]);
         assert!(store.whole_journal(run, u64::MAX).await.is_empty());

@@ -35,7 +35,8 @@ pub struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     const POLL_INTERVAL: Duration = Duration::from_millis(250);
-    const USUAL_PAGE_BYTES: usize = 512 << 10;
+    /// In the store's driver, as read, and decoded.
+    const PAGE_COPIES: usize = 3;
 
     pub fn new(following: &'a Following<'a>, events: &'a EventSender, after: u64) -> Self {
         let pages = Pages::new(following.head.key, Purpose::Display);
@@ -185,18 +186,15 @@ impl<'a> Reader<'a> {
         Ok(more)
     }
 
-    /// A page is known to be large only once it has been read. If there is no room for it, it is read again when there is.
+    /// Reads a page only once there is room for it.
     async fn read_page(&mut self, room: &Hold) -> Result<Vec<Row>, Refusal> {
-        let Following { supervisor, head, .. } = *self.following;
-        let mut bytes = Self::USUAL_PAGE_BYTES;
+        let (store, from) = (self.following.supervisor.store(), self.after.saturating_add(1));
         loop {
-            room.grow_to(bytes, Memory::WAIT).await.map_err(Memory::refusal)?;
-            let rows = self.pages.next(supervisor.store(), self.after.saturating_add(1)).await?;
-            bytes = 2 * rows.iter().map(|row| row.bytes).sum::<usize>();
-            if room.try_grow_to(bytes).is_ok() {
-                return Ok(rows);
+            let max_bytes = room.size().max(Memory::UNCOUNTED_BYTES) / Self::PAGE_COPIES;
+            match self.pages.next_within(store, from, max_bytes).await? {
+                Ok(rows) => return Ok(rows),
+                Err(bytes) => room.grow_to(bytes * Self::PAGE_COPIES, Memory::WAIT).await.map_err(Memory::refusal)?,
             }
-            self.pages = Pages::new(head.key, Purpose::Display);
         }
     }
 
