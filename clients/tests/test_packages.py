@@ -5,7 +5,6 @@ import re
 import shutil
 import subprocess
 import sys
-import tomllib
 import uuid
 import zipfile
 from pathlib import Path
@@ -48,10 +47,9 @@ def test_server(source, repository, tmp_path):
         run("cargo", "package", "--locked", "--no-verify", "--target-dir", tmp_path, cwd=repository)
         run("tar", "xf", *tmp_path.glob("package/*.crate"), cwd=tmp_path)
         origin = ["--path", *tmp_path.glob("handoff-*")]
-    # The dev profile and the checkout's build folder and variables spare compiling the dependencies again.
+    # The dev profile and the checkout's build folder spare compiling the dependencies again.
     build = ["--debug", "--target-dir", ROOT / os.environ.get("CARGO_TARGET_DIR", "target")]
-    variables = {**tomllib.loads((ROOT / ".cargo/config.toml").read_text())["env"], "CARGO_INCREMENTAL": "0"}
-    run("cargo", "install", "--locked", "--root", tmp_path, *build, *origin, cwd=tmp_path, **variables)
+    run("cargo", "install", "--locked", "--root", tmp_path, *build, *origin, cwd=tmp_path, CARGO_INCREMENTAL="0")
     closed = f"http://{os.environ['TESTBED_CLOSED_ADDRESS']}"
     settings = [f"{name}={os.environ[name]}" for name in ("PATH", "MODEL_AGENT_API_BASE", "MODEL_AGENT_NAME")]
     settings += [f"HOME={tmp_path}", f"HANDOFF_SKILL_HUB_URL={closed}", f"HANDOFF_CLOUD_GATEWAY={closed}"]

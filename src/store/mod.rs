@@ -46,6 +46,7 @@ pub use payload::{decode, decode_known_fields, encode};
 pub use records::*;
 use settings::Limits;
 pub use settings::Settings;
+pub use sql::configure_sqlite;
 use sql::{Access, Database, Sql};
 
 use crate::base::{Refusal, RefusalKind};

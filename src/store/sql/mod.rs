@@ -14,6 +14,7 @@ use std::{any::Any, sync::Arc, time::Duration};
 use futures::{FutureExt, TryFutureExt, future::BoxFuture};
 pub(super) use param::{Param, args};
 pub(super) use row::{FromRow, Row};
+pub use sqlite::configure as configure_sqlite;
 use tokio::{sync::broadcast, time::Instant};
 
 use super::{

@@ -3,6 +3,7 @@
 mod connection;
 mod disk;
 mod file;
+mod library;
 mod presence;
 mod worker;
 
@@ -16,6 +17,7 @@ use tokio::{
 use super::{Access, Work, WorkResult, closed, too_slow};
 use crate::store::{Error, Result};
 pub use connection::Connection;
+pub use library::configure;
 pub use presence::Presence;
 use worker::Worker;
 
