@@ -12,7 +12,7 @@ use super::{
     toolbox::Toolbox,
 };
 use crate::{
-    base::Failure,
+    base::{Failure, cut_middle},
     engine::{context::RunContext, format::CallOutcome},
     model::{Call, Message, Reply, Request},
 };
@@ -128,6 +128,14 @@ pub fn reminder(context: &RunContext, input: &LlmInput<'_>) -> Option<Message> {
     let instruction = &input.prepared.instruction;
     let is_worth_it = context.is_guided() && input.is_step && (1..=MAX_REPEATED_BYTES).contains(&instruction.len());
     is_worth_it.then(|| Message::User(format!("Do just this part:\n{}", defuse(instruction)).into()))
+}
+
+/// What follows the skills of [`skill_loading`]. Left at that, a small model would only recite them.
+pub fn after_skills(context: &RunContext, input: &LlmInput<'_>) -> Message {
+    reminder(context, input).unwrap_or_else(|| {
+        let message = cut_middle(&context.message, MAX_REPEATED_BYTES);
+        Message::User(format!("Now answer my message, applying those instructions to my case:\n{message}").into())
+    })
 }
 
 fn call(name: &str, arguments: Value) -> Call {

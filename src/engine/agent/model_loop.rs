@@ -36,6 +36,7 @@ pub async fn run(context: &RunContext, input: &LlmInput<'_>) -> Result<LlmOutput
     let mut made = LlmOutput::default();
     for index in 0.. {
         prompt.replay_compactions(index);
+        let is_opening = opening.is_some();
         let known = opening.take().or_else(|| ModelCall::new(context, execution, TextUse::Output).replayed());
         let is_new = known.is_none();
         let reply = match known {
@@ -81,6 +82,7 @@ pub async fn run(context: &RunContext, input: &LlmInput<'_>) -> Result<LlmOutput
         };
 
         let mut after = Box::pin(files::show_images(context, execution, &outcomes)).await?;
+        after.extend(is_opening.then(|| led::after_skills(context, input)));
         after.extend(remark.map(|remark| Message::User(remark.into())));
         let results = outcomes.into_iter().map(|outcome| outcome.result_json).collect();
         prompt.transcript.add_reply(index, reply, results, after);

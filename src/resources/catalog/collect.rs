@@ -41,7 +41,7 @@ pub enum SourceStatus {
     Error,
 }
 
-pub type SourceResult<'a> = (&'a str, Result<Arc<Listing>, Unlisted>);
+pub type SourceResult = (String, Result<Arc<Listing>, Unlisted>);
 
 struct Candidate<'a> {
     resource: &'a Arc<Resource>,
@@ -50,7 +50,7 @@ struct Candidate<'a> {
     source: usize,
 }
 
-pub fn merge(results: &[SourceResult<'_>], keywords: &[String], max_resources: usize) -> Collected {
+pub fn merge(results: &[SourceResult], keywords: &[String], max_resources: usize) -> Collected {
     let sources = results.iter().map(|result| report(result, max_resources)).collect();
     let mut collected = Collected { resources: Vec::new(), matched: HashSet::new(), sources };
     let mut references = HashSet::new();
@@ -72,7 +72,7 @@ pub fn merge(results: &[SourceResult<'_>], keywords: &[String], max_resources: u
     collected
 }
 
-fn candidates<'a>(results: &'a [SourceResult<'_>], kind: ResourceKind, keywords: &[String]) -> Vec<Candidate<'a>> {
+fn candidates<'a>(results: &'a [SourceResult], kind: ResourceKind, keywords: &[String]) -> Vec<Candidate<'a>> {
     let mut candidates = Vec::new();
     for (source, (_, result)) in results.iter().enumerate() {
         let Ok(listing) = result else { continue };
@@ -106,9 +106,9 @@ fn best(mut candidates: Vec<Candidate<'_>>, count: usize) -> Vec<Candidate<'_>> 
 }
 
 /// A source's report while all of its resources still count as omitted.
-fn report((source, result): &SourceResult<'_>, max_resources: usize) -> SourceReport {
+fn report((source, result): &SourceResult, max_resources: usize) -> SourceReport {
     let report = |status: SourceStatus, message: &str| SourceReport {
-        source: (*source).to_owned(),
+        source: source.clone(),
         status,
         count: 0,
         omitted: 0,

@@ -28,6 +28,8 @@ pub use mount::{Mounted, Pin, Unbindable};
 
 const MAX_KEYWORDS: usize = 5;
 const MAX_KEYWORD_CHARS: usize = 200;
+/// Ranking more would hold up the other runs of a coordinator's thread for over a millisecond.
+const MAX_RANKED_IN_PLACE: usize = 1000;
 /// How long after its deadline a source may still answer with what it has.
 const GRACE: Duration = Duration::from_millis(250);
 
@@ -118,10 +120,21 @@ impl Catalog {
         let search = &self.search(&query.keywords, &query.skill_source_ids);
         let results = join_all(self.0.sources.iter().map(|source| async move {
             let result = timeout_at(search.deadline + GRACE, source.list(search)).await;
-            (source.name(), result.unwrap_or_else(|_| Err(Unlisted::Failed(too_slow()))))
+            (source.name().to_owned(), result.unwrap_or_else(|_| Err(Unlisted::Failed(too_slow()))))
         }))
         .await;
-        collect::merge(&results, &search.keywords, query.max_resources)
+        let count: usize = results.iter().flat_map(|(_, result)| result).map(|listing| listing.resources.len()).sum();
+        let (keywords, max_resources) = (search.keywords.clone(), query.max_resources);
+        let merge = move || collect::merge(&results, &keywords, max_resources);
+        if count <= MAX_RANKED_IN_PLACE {
+            return merge();
+        }
+        match tokio::task::spawn_blocking(merge).await {
+            Ok(collected) => collected,
+            Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+            // The process is ending.
+            Err(_) => std::future::pending().await,
+        }
     }
 
     /// Looks up a saved team's ref without a collection.

@@ -11,10 +11,10 @@ async fn only_the_answer_is_on_standard_output_and_the_message_replaces_the_task
     assert_eq!(output.answer(), "The \u{1b}[1manswer.\n");
     assert!(output.stderr.contains("a: started\n") && output.stderr.contains("a: completed\n"), "{output:#?}");
     assert!(output.stderr.ends_with("1 model call, 30 tokens in, 4 out\n"), "{output:#?}");
-    assert!(model.request(0).system().contains("A new task.") && !model.request(0).mentions("The saved task."));
+    assert!(model.request(0).mentions("A new task.") && !model.request(0).mentions("The saved task."));
 
     setup.cli(["run", "--blueprint", "solo.yaml"]).await.answer();
-    assert!(model.request(1).system().contains("The saved task."));
+    assert!(model.request(1).mentions("The saved task."));
 }
 
 #[tokio::test]

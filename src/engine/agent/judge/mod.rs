@@ -120,15 +120,16 @@ impl<'a> Judge<'a> {
         let has_text = !reply.text.trim().is_empty();
         let has_output = has_text || self.output_before_route.is_some();
         let chose_route = outcomes.iter().any(|outcome| matches!(outcome.control, Some(Control::Route(_))));
+        let ends_with_route = chose_route && has_output;
         if self.rules == Rules::First {
-            return !reply.calls.is_empty() && !(chose_route && has_output);
+            return !reply.calls.is_empty() && !ends_with_route;
         }
         let mut calls = reply.calls.iter().zip(outcomes);
         calls.any(|(call, outcome)| match call.name.as_str() {
             CHOOSE_ROUTE => outcome.is_error,
             // The exit was refused, and the text beside it is an ordinary output.
             EXIT_LOOP if self.loop_part.is_some() => !has_text && !chose_route,
-            _ => !(chose_route && has_output),
+            _ => !ends_with_route,
         })
     }
 
