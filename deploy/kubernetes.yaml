@@ -30,7 +30,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: handoff
-          image: handoff:0.1.0
+          image: handoff:0.2.0
           envFrom:
             - secretRef: {name: handoff}
           env:
