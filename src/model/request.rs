@@ -30,9 +30,10 @@ static FOREIGN_SIGNATURE: LazyLock<Value> =
 #[derive(Serialize)]
 struct Body<'a> {
     model: &'a str,
-    messages: Vec<ChatMessage<'a>>,
+    /// Before the messages, as providers read them, so that the body's start stays the same too.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<Tool<'a>>,
+    messages: Vec<ChatMessage<'a>>,
     stream: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     stream_options: Option<StreamOptions>,

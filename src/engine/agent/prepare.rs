@@ -37,7 +37,7 @@ impl PreparedNode {
 /// The problems have the node's bare field names.
 type Unprepared = Unbindable<Vec<Problem>>;
 
-/// Equips the nodes of one blueprint.
+/// Prepares the nodes of one blueprint.
 pub struct NodePreparer<'a> {
     pub services: &'a Services,
     pub tenant: &'a Tenant,

@@ -45,17 +45,17 @@ impl Supervisor {
             stored_bytes: live.recovered_bytes,
             max_bytes: self.settings.max_run_bytes,
         };
-        let on_full = |cause| live.steer(Course::Fail(FailureCode::BudgetExceeded.because(cause)));
+        let on_full = |cause| live.set_course(Course::Fail(FailureCode::BudgetExceeded.because(cause)));
         let on_stored = |bytes| {
             if let Some(Err(full)) = permit.as_ref().map(|permit| permit.keep_journal(bytes)) {
                 let reason =
                     RefusalKind::Unavailable.because(format!("{}; resume the run later", Memory::no_room(full)));
-                live.steer(Course::Release { deadline: Instant::now() + MAKING_WAY, reason });
+                live.set_course(Course::Release { deadline: Instant::now() + MAKING_WAY, reason });
             }
         };
         let writing = writer.write(|| live.activity.worked(), on_stored, on_full);
         let result = tokio::try_join!(self.work(&live, work), writing);
-        live.steer(Course::Stopping);
+        live.set_course(Course::Stopping);
         self.forget(&live);
         drop(permit);
         let told = match result {
@@ -122,7 +122,7 @@ impl Supervisor {
     }
 
     fn release(&self, live: &LiveRun, reason: Refusal) -> Parting {
-        live.steer(Course::Stopping);
+        live.set_course(Course::Stopping);
         self.postponed.note(live.head.key);
         live.journal.close(AfterCommit::Release);
         Parting::Released(reason)
@@ -144,7 +144,7 @@ fn suspend(live: &LiveRun) -> Parting {
 
 fn finish(live: &LiveRun, result: Result<Arc<str>, Failure>) -> Parting {
     let (journal, head) = (&live.journal, &live.head);
-    live.steer(Course::Stopping);
+    live.set_course(Course::Stopping);
     journal.begin(head);
     journal.abandon(None);
     let state = match result.as_ref().map_err(|failure| failure.code) {

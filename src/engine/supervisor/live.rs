@@ -1,7 +1,7 @@
 //! A run that this process holds.
 //!
 //! The run's own task owns the executor and calls `supervise`. Listeners, the inbox reader and the drain reach the run
-//! from other tasks, through `tell` and `steer`. Both sides go through one lock, so a command is either taken into
+//! from other tasks, through `tell` and `set_course`. Both sides go through one lock, so a command is either taken into
 //! account or refused, and never accepted and then ignored.
 
 use std::{sync::Arc, time::Duration};
@@ -72,14 +72,14 @@ impl LiveRun {
                 self.journal.accept(call_id, answer);
                 policy.note_command(now);
             }
-            RunCommand::Cancel => policy.steer(Course::Fail(cancelled())),
+            RunCommand::Cancel => policy.set_course(Course::Fail(cancelled())),
         }
         self.changed.notify_waiters();
         Delivery::Taken
     }
 
-    pub(super) fn steer(&self, course: Course) {
-        self.policy.lock().steer(course);
+    pub(super) fn set_course(&self, course: Course) {
+        self.policy.lock().set_course(course);
         self.changed.notify_waiters();
     }
 
@@ -119,7 +119,7 @@ impl LiveRun {
         };
         let decision = policy.decide(progress, now);
         match decision {
-            Decision::Stop(_) => policy.steer(Course::Stopping),
+            Decision::Stop(_) => policy.set_course(Course::Stopping),
             Decision::Wait { paused, .. } => self.activity.set_paused(paused),
         }
         decision

@@ -243,7 +243,7 @@ impl Supervisor {
     /// Refuses new runs, lets model calls and tools finish until the deadline, and releases the runs.
     pub async fn drain(&self, deadline: Instant) {
         self.draining.cancel();
-        self.live.lock().values().for_each(|live| live.steer(Course::Release { deadline, reason: drained() }));
+        self.live.lock().values().for_each(|live| live.set_course(Course::Release { deadline, reason: drained() }));
         self.tasks.close();
         // The last commits come after the deadline.
         let _ = tokio::time::timeout_at(deadline + Duration::from_secs(3), self.tasks.wait()).await;
@@ -268,7 +268,7 @@ impl Supervisor {
         let live = Arc::new(live);
         self.live.lock().insert(live.head.key, live.clone());
         if self.draining.is_cancelled() {
-            live.steer(Course::Release { deadline: Instant::now(), reason: drained() });
+            live.set_course(Course::Release { deadline: Instant::now(), reason: drained() });
         }
         let head = &live.head;
         let span = tracing::info_span!(

@@ -104,7 +104,7 @@ impl Policy {
     }
 
     /// Changes course, unless the present one comes later in the list, or is the same and no further off.
-    pub fn steer(&mut self, course: Course) {
+    pub fn set_course(&mut self, course: Course) {
         let overrides = match (&self.course, &course) {
             (Course::Release { deadline: old, .. }, Course::Release { deadline: new, .. }) => new < old,
             (Course::Work, _) | (Course::Release { .. }, Course::Fail(_)) | (_, Course::Stopping) => true,
@@ -269,7 +269,7 @@ mod tests {
         let (mut policy, start) = heard_by(Interest::Answering, Origin::Local);
         let deadline = start + 5 * SECOND;
         for deadline in [deadline + SECOND, deadline, deadline + SECOND] {
-            policy.steer(release(deadline));
+            policy.set_course(release(deadline));
         }
         assert_eq!(wait(policy.decide(WORKING, start)), (deadline, true));
         assert!(matches!(policy.decide(WORKING, deadline), Decision::Stop(Interruption::Release(_))));
@@ -285,11 +285,11 @@ mod tests {
         let (mut policy, start) = heard_by(Interest::Answering, Origin::Local);
         let cancel = || Course::Fail(FailureCode::Cancelled.because("cancelled"));
         for course in [release(start), cancel(), release(start)] {
-            policy.steer(course);
+            policy.set_course(course);
         }
         assert!(matches!(policy.decide(WORKING, start), Decision::Stop(Interruption::Fail(_))));
-        policy.steer(Course::Stopping);
-        policy.steer(cancel());
+        policy.set_course(Course::Stopping);
+        policy.set_course(cancel());
         assert!(matches!(policy.course(), Course::Stopping));
     }
 }

@@ -63,7 +63,7 @@ impl Supervisor {
             Ok(command) => Ok(live.tell(command, Origin::Remote)),
             Err(newer @ store::Error::Newer(_)) => {
                 let deadline = Instant::now() + self.settings.patience.grace;
-                live.steer(Course::Release { deadline, reason: newer.into() });
+                live.set_course(Course::Release { deadline, reason: newer.into() });
                 Ok(Delivery::TooLate)
             }
             Err(error) => {

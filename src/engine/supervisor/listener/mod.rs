@@ -36,7 +36,7 @@ pub enum Input {
     Cancel,
 }
 
-/// One stream's standing with a run's holder. The stream's reading, its inputs and its reminders to a remote holder run
+/// What a run's holder knows of one stream. The stream's reading, its inputs and its reminders to a remote holder run
 /// side by side in one task, and share this.
 pub struct Listener {
     id: u64,
