@@ -130,12 +130,10 @@ pub fn reminder(context: &RunContext, input: &LlmInput<'_>) -> Option<Message> {
     is_worth_it.then(|| Message::User(format!("Do just this part:\n{}", defuse(instruction)).into()))
 }
 
-/// What follows the skills of [`skill_loading`]. Left at that, a small model would only recite them.
+/// What follows the skills of [`skill_loading`]. A small model that reads them last only recites them, as it does if
+/// it is told to apply them. So it gets its job, or else the message, again.
 pub fn after_skills(context: &RunContext, input: &LlmInput<'_>) -> Message {
-    reminder(context, input).unwrap_or_else(|| {
-        let message = cut_middle(&context.message, MAX_REPEATED_BYTES);
-        Message::User(format!("Now answer my message, applying those instructions to my case:\n{message}").into())
-    })
+    reminder(context, input).unwrap_or_else(|| Message::User(cut_middle(&context.message, MAX_REPEATED_BYTES).into()))
 }
 
 fn call(name: &str, arguments: Value) -> Call {

@@ -71,7 +71,7 @@ async fn three_questions_lead_to_the_usual_calls_and_a_member_that_has_read_its_
     assert!(last_question(&model.request(1)).contains("Writes quarterly reports."));
     let writer = model.request(3);
     assert!(writer.mentions("Lead with the total.") && writer.mentions("Write in English"));
-    assert!(writer.user_text().ends_with("applying those instructions to my case:\nReport on Q3"));
+    assert_eq!(writer.messages().last().unwrap()["content"], "Report on Q3");
     assert!(schema(&writer).is_null());
 }
 
