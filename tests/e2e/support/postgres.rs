@@ -1,8 +1,12 @@
-//! A real PostgreSQL from `PATH`. The store's own tests use this file too.
+//! A real PostgreSQL, run by `tests/services/postgres`. The store's own tests use this file too.
 
 use std::{
-    os::unix::process::CommandExt,
-    path::PathBuf,
+    fs,
+    os::unix::{
+        fs::{MetadataExt, PermissionsExt},
+        process::CommandExt,
+    },
+    path::{Path, PathBuf},
     process::{Child, Command, Stdio},
     sync::{
         LazyLock,
@@ -13,8 +17,7 @@ use std::{
 use super::port::quiet_port;
 
 pub const PASSWORD: &str = "open-sesame";
-/// PostgreSQL refuses to run as root.
-const NOBODY: u32 = 65_534;
+const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/services/postgres");
 
 pub struct Postgres {
     folder: PathBuf,
@@ -25,12 +28,9 @@ pub struct Postgres {
     janitor: Child,
 }
 
-fn command(program: &str) -> Command {
-    let mut command = Command::new(program);
-    if rustix::process::geteuid().is_root() {
-        command.uid(NOBODY).gid(NOBODY);
-    }
-    command.current_dir("/").env("HOME", "/").env("LC_ALL", "C").env("PGPASSWORD", PASSWORD).stdin(Stdio::null());
+fn script(action: &str, folder: &Path) -> Command {
+    let mut command = Command::new(SCRIPT);
+    command.arg(action).arg(folder).stdin(Stdio::null());
     command
 }
 
@@ -61,18 +61,13 @@ impl Postgres {
 
     #[allow(dead_code)]
     pub fn pid(&self) -> u32 {
-        let lines = std::fs::read_to_string(self.folder.join("data/postmaster.pid")).unwrap();
+        let lines = fs::read_to_string(self.folder.join("data/postmaster.pid")).unwrap();
         lines.lines().next().unwrap().parse().unwrap()
     }
 
     fn with_options(options: &'static str) -> Self {
         let folder = tempfile::Builder::new().prefix("handoff-postgres").tempdir().unwrap().keep();
-        if rustix::process::geteuid().is_root() {
-            std::os::unix::fs::chown(&folder, Some(NOBODY), Some(NOBODY)).unwrap();
-        }
-        let janitor = command("sh")
-            .args(["-c", r#"read -r _; pg_ctl stop -m immediate -D "$0/data"; rm -rf "$0""#])
-            .arg(&folder)
+        let janitor = script("keep", &folder)
             .process_group(0)
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
@@ -80,31 +75,18 @@ impl Postgres {
             .spawn()
             .unwrap();
         let postgres = Self { folder, port: quiet_port(), options, databases: AtomicU32::new(0), janitor };
-        std::fs::write(postgres.folder.join("password"), PASSWORD).unwrap();
-        output_of(
-            command("initdb")
-                .args(["--no-sync", "--username=handoff", "--auth=md5", "--encoding=UTF8", "--pwfile=password", "data"])
-                .current_dir(&postgres.folder),
-        );
+        output_of(script("create", &postgres.folder).arg(PASSWORD));
         postgres.start();
         postgres
     }
 
     pub fn start(&self) {
-        let options = format!(
-            "-p {} -c listen_addresses=127.0.0.1 -c unix_socket_directories= {} \
-             -c dynamic_shared_memory_type=mmap -c max_connections=200",
-            self.port, self.options
-        );
-        let arguments = ["start", "--wait", "-D", "data", "-l", "log", "-o", &options];
-        output_of(command("pg_ctl").args(arguments).current_dir(&self.folder));
+        output_of(script("start", &self.folder).arg(self.port.to_string()).arg(self.options));
     }
 
     /// Stops it as a crash would: the next start recovers from its log.
     pub fn stop(&self) {
-        output_of(
-            command("pg_ctl").args(["stop", "--wait", "-m", "immediate", "-D", "data"]).current_dir(&self.folder),
-        );
+        output_of(&mut script("stop", &self.folder));
     }
 
     /// Restarts it with these files in its data folder.
@@ -112,9 +94,11 @@ impl Postgres {
     pub fn restart_with(&self, files: &[(&str, &str)]) {
         self.stop();
         for (name, content) in files {
-            // As its own user, and closed to others, or it would refuse a key.
-            let write = ["-c", r#"umask 077; printf %s "$1" >"data/$0""#, name, content];
-            output_of(command("sh").args(write).current_dir(&self.folder));
+            // It refuses a key that is not its own user's, or is open to others.
+            let (path, owner) = (self.folder.join("data").join(name), self.folder.metadata().unwrap());
+            fs::write(&path, content).unwrap();
+            fs::set_permissions(&path, fs::Permissions::from_mode(0o600)).unwrap();
+            std::os::unix::fs::chown(&path, Some(owner.uid()), Some(owner.gid())).unwrap();
         }
         self.start();
     }
@@ -130,7 +114,8 @@ impl Postgres {
 
 /// Runs SQL as an operator would, and returns the bare values.
 pub fn psql(url: &str, sql: &str) -> String {
-    output_of(command("psql").args(["--no-psqlrc", "--tuples-only", "--no-align", "--command", sql, url]))
+    let arguments = ["--no-psqlrc", "--tuples-only", "--no-align", "--command", sql, url];
+    output_of(Command::new("psql").args(arguments).env("LC_ALL", "C").env("PGPASSWORD", PASSWORD))
 }
 
 impl Drop for Postgres {

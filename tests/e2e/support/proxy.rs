@@ -1,11 +1,10 @@
-//! Traefik from `PATH`, as a round-robin gRPC proxy in front of several servers.
+//! A round-robin gRPC proxy in front of several servers, run by `tests/services/traefik`.
 
 use std::{
     fs::{self, File},
     process::{Child, Command, Stdio},
 };
 
-use serde_json::json;
 use tempfile::TempDir;
 use tonic::transport::Channel;
 
@@ -23,27 +22,17 @@ impl Proxy {
     /// Takes the servers' addresses. One that is to come back after a restart should listen on a `quiet_port`.
     pub async fn start(servers: &[&str]) -> Self {
         let folder = TempDir::new().unwrap();
-        let servers: Vec<_> = servers.iter().map(|address| json!({"url": format!("h2c://{address}")})).collect();
-        let routes = json!({"http": {
-            "routers": {"all": {"rule": "PathPrefix(`/`)", "service": "handoff"}},
-            "services": {"handoff": {"loadBalancer": {"servers": servers}}},
-        }});
-        fs::write(folder.path().join("routes.yaml"), routes.to_string()).unwrap();
-
         let address = format!("127.0.0.1:{}", quiet_port());
         let log = File::create(folder.path().join("log")).unwrap();
-        let child = Command::new("traefik")
-            .args(["--global.checkNewVersion=false", "--global.sendAnonymousUsage=false"])
-            .args(["--providers.file.filename=routes.yaml", "--providers.file.watch=false"])
-            .arg(format!("--entryPoints.grpc.address={address}"))
-            // The default ends any stream after a minute.
-            .arg("--entryPoints.grpc.transport.respondingTimeouts.readTimeout=0")
+        let child = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/services/traefik"))
+            .arg(&address)
+            .args(servers)
             .current_dir(folder.path())
             .stdin(Stdio::null())
             .stdout(log.try_clone().unwrap())
             .stderr(log)
             .spawn()
-            .unwrap_or_else(|error| panic!("these tests need traefik on PATH: {error}"));
+            .unwrap();
         let mut proxy = Self { address, child, folder };
         eventually("the proxy to pass calls on", async || {
             assert!(proxy.child.try_wait().unwrap().is_none(), "traefik has ended");
