@@ -5,6 +5,7 @@ use bytes::Bytes;
 use super::{
     Result, RunKey, SessionKey,
     history::Details,
+    long,
     runs::state_of_code,
     sql::{Dialect, FromRow, Row, Sql, args},
     turn_budget::TurnBudget,
@@ -40,15 +41,27 @@ impl Excerpt {
     fn whole(text: String) -> Self {
         Self { whole_size: text.len(), text }
     }
+
+    fn of_ends(whole_size: usize, start: &[u8], end: &[u8]) -> Self {
+        // The two ends may meet inside a character.
+        Self { whole_size, text: String::from_utf8_lossy(&[start, end].concat()).into_owned() }
+    }
+
+    /// As `select_turns!` reads a short text.
+    async fn of_long(sql: &Sql, key: i64, end_bytes: usize) -> Result<Self> {
+        let size = sql.number("SELECT size FROM long_values WHERE key = $1", args![key]).await? as usize;
+        let cut = end_bytes.min(size);
+        let start = long::read(sql, key, 0..cut).await?;
+        let end = long::read(sql, key, (size - cut).max(cut)..size).await?;
+        Ok(Self::of_ends(size, &start, &end))
+    }
 }
 
 impl FromRow for Excerpt {
     fn read(row: &mut Row) -> Option<Self> {
         // In SQLite, a part of an empty blob is null.
         let (whole_size, start, end): (usize, Option<Bytes>, Option<Bytes>) = row.take()?;
-        // The two ends may meet inside a character.
-        let bytes = [start.unwrap_or_default(), end.unwrap_or_default()].concat();
-        Some(Self { whole_size, text: String::from_utf8_lossy(&bytes).into_owned() })
+        Some(Self::of_ends(whole_size, &start.unwrap_or_default(), &end.unwrap_or_default()))
     }
 }
 
@@ -88,7 +101,7 @@ impl EarlierTurns {
 macro_rules! select_turns {
     ($message:literal, $output:literal) => {
         concat!(
-            "SELECT state, details, ",
+            "SELECT state, details, long_message, long_output, ",
             select_turns!($message),
             ", ",
             select_turns!($output),
@@ -123,9 +136,16 @@ pub async fn before(sql: &Sql, session: SessionKey, run: RunKey, max_bytes: usiz
         Dialect::Postgres => select_turns!("message", "output"),
     };
     let end_bytes = max_bytes.min(1 << 29);
-    let rows: Vec<(usize, Bytes, Excerpt, Excerpt)> =
-        sql.all(select, args![session, RunKey(oldest.key), run, end_bytes]).await?;
-    let turns = rows.into_iter().zip(allowances).map(|((state, details, message, output), allowance)| {
+    type Turn = (usize, Bytes, Option<i64>, Option<i64>, Excerpt, Excerpt);
+    let mut rows: Vec<Turn> = sql.all(select, args![session, RunKey(oldest.key), run, end_bytes]).await?;
+    for (_, _, long_message, long_output, message, output) in &mut rows {
+        for (long, excerpt) in [(long_message, message), (long_output, output)] {
+            if let Some(key) = *long {
+                *excerpt = Excerpt::of_long(sql, key, end_bytes).await?;
+            }
+        }
+    }
+    let turns = rows.into_iter().zip(allowances).map(|((state, details, _, _, message, output), allowance)| {
         let state = state_of_code(state);
         let Details { failure, record, .. } = Details::decode(&details);
         // The record is never cut, but it cannot take all of the turn's room either.

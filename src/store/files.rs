@@ -6,13 +6,13 @@ use bytes::{Bytes, BytesMut};
 
 use super::{
     Error, Limits, NewFile, Result, RunKey, SessionKey, Store,
+    long::{Owner, PART_BYTES, Staging, Stored},
     runs::latest_run,
     sessions::{Locked, ROW_BYTES},
-    sql::{FromRow, Row, Sql, args},
+    sql::{Access, FromRow, Row, Sql, args},
 };
 use crate::base::Artifact;
 
-const CHUNK_BYTES: usize = 1 << 20;
 /// Results have a limit of their own, so that a long run leaves room for the user's files.
 const MAX_RESULTS: usize = 10_000;
 
@@ -60,6 +60,20 @@ pub struct SessionFolder {
     pub subfolders: Vec<String>,
 }
 
+/// A new file whose data, if it is long, has been written.
+pub struct StagedFile {
+    name: String,
+    media_type: String,
+    size: usize,
+    data: Stored,
+}
+
+impl StagedFile {
+    pub async fn new(NewFile { name, media_type, data }: NewFile, staging: &mut Staging<'_>) -> Result<Self> {
+        Ok(Self { name, media_type, size: data.len(), data: staging.add(data).await? })
+    }
+}
+
 /// Adds rows to a locked session.
 struct Writer<'a> {
     sql: &'a Sql,
@@ -93,8 +107,13 @@ impl<'a> Writer<'a> {
         Ok(writer)
     }
 
-    async fn add_file(&mut self, file: NewFile, placement: Placement, attached_to: Option<RunKey>) -> Result<Artifact> {
-        let NewFile { name, media_type, data } = file;
+    async fn add_file(
+        &mut self,
+        file: StagedFile,
+        placement: Placement,
+        attached_to: Option<RunKey>,
+    ) -> Result<Artifact> {
+        let StagedFile { name, media_type, size, data } = file;
         let name = take_name(&name, &mut self.names);
         let (path, kind) = match placement {
             Placement::Beside => (name.clone(), FILE),
@@ -102,23 +121,23 @@ impl<'a> Writer<'a> {
             Placement::Result => (name.clone(), RESULT),
         };
         let number = self.make_room(&name, &path, kind).await?;
-        let insert =
-            concat!(
-            "INSERT INTO files (session, number, name, media_type, size, attached_to, path, kind, added_by, added_in)
-            VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, ", this_run!(), ")");
+        let insert = concat!(
+            "INSERT INTO files (session, number, name, media_type, size, attached_to, path, kind, added_by, long_data,
+                added_in)
+            VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, ",
+            this_run!(),
+            ")"
+        );
         let run = attached_to.map(|run| run.0);
-        self.sql
-            .execute(
-                insert,
-                args![self.session, number, &name, &media_type, data.len(), run, &path, kind, self.call_id],
-            )
-            .await?;
-        for (part, chunk) in data.chunks(CHUNK_BYTES).enumerate() {
-            let insert = "INSERT INTO chunks (session, file, part, data) VALUES ($1, $2, $3, $4)";
-            self.sql.execute(insert, args![self.session, number, part, chunk]).await?;
+        let values = args![self.session, number, &name, &media_type, size, run, &path, kind, self.call_id, data.long];
+        self.sql.execute(insert, values).await?;
+        data.keep(self.sql, Owner::Session(self.session)).await?;
+        if !data.short.is_empty() {
+            let insert = "INSERT INTO chunks (session, file, part, data) VALUES ($1, $2, 0, $3)";
+            self.sql.execute(insert, args![self.session, number, &data.short]).await?;
         }
-        self.bytes += (media_type.len() + data.len()) as i64;
-        Ok(Artifact { name, media_type, size: data.len() as u64, path, is_result: kind == RESULT })
+        self.bytes += (media_type.len() + size) as i64;
+        Ok(Artifact { name, media_type, size: size as u64, path, is_result: kind == RESULT })
     }
 
     async fn add_subfolder(&mut self, path: &str) -> Result<()> {
@@ -185,7 +204,7 @@ fn take_name(wanted: &str, taken: &mut HashSet<String>) -> String {
 }
 
 /// Saves a run's attachments in a locked session. Returns the bytes to charge.
-pub async fn attach(sql: &Sql, session: &Locked, files: Vec<NewFile>, run: RunKey, limits: &Limits) -> Result<i64> {
+pub async fn attach(sql: &Sql, session: &Locked, files: Vec<StagedFile>, run: RunKey, limits: &Limits) -> Result<i64> {
     if files.is_empty() {
         return Ok(0);
     }
@@ -232,15 +251,17 @@ impl Store {
         file: NewFile,
         placement: Placement,
     ) -> Result<Artifact> {
-        let (call_id, limits) = (call_id.to_owned(), self.shared.limits);
-        self.write(move |sql| async move {
-            let locked = Locked::for_use(&sql, session, &limits).await?;
-            let mut writer = Writer::new(&sql, session, &call_id, &limits).await?;
-            let artifact = writer.add_file(file, placement, None).await?;
-            locked.charge(&sql, writer.bytes, &limits).await?;
-            Ok(artifact)
-        })
-        .await
+        let (call_id, limits, mut staging) = (call_id.to_owned(), self.shared.limits, self.staging());
+        let file = StagedFile::new(file, &mut staging).await?;
+        self.shared
+            .run(staging.access(Access::Write), move |sql| async move {
+                let locked = Locked::for_use(&sql, session, &limits).await?;
+                let mut writer = Writer::new(&sql, session, &call_id, &limits).await?;
+                let artifact = writer.add_file(file, placement, None).await?;
+                locked.charge(&sql, writer.bytes, &limits).await?;
+                Ok(artifact)
+            })
+            .await
     }
 
     pub async fn put_subfolder(&self, session: SessionKey, call_id: &str, path: &str) -> Result<()> {
@@ -308,8 +329,9 @@ impl Store {
         let name = name.to_owned();
         self.read(move |sql| async move {
             // The join keeps a file that is being removed from looking like a shorter one.
-            let select = "SELECT c.data FROM files f JOIN sessions s ON s.key = f.session
+            let select = "SELECT COALESCE(c.data, p.data) FROM files f JOIN sessions s ON s.key = f.session
                 LEFT JOIN chunks c ON c.session = f.session AND c.file = f.number AND c.part = $3
+                LEFT JOIN long_parts p ON p.value = f.long_data AND p.part = $3
                 WHERE f.session = $1 AND f.name = $2";
             Ok(sql.first::<Option<Bytes>>(select, args![session, &name, index]).await?.map(Option::unwrap_or_default))
         })
@@ -322,7 +344,7 @@ impl Store {
         for index in 0.. {
             let Some(chunk) = self.file_chunk(session, name, index).await? else { return Ok(None) };
             content.extend_from_slice(&chunk);
-            if chunk.len() < CHUNK_BYTES {
+            if chunk.len() < PART_BYTES {
                 break;
             }
         }

@@ -1,6 +1,6 @@
 //! A session's past runs: as pages for callers, and as what a new run starts from.
 
-use std::{array, collections::BTreeMap};
+use std::{array, collections::BTreeMap, time::SystemTime};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Labels, NodeUsage, Outcome, Result, RunHead, RunKey, RunSummary, SessionContents, SessionKey, Store, conversation,
     files,
+    long::Stored,
     runs::{HeadRow, select_heads},
     sql::{Param, Sql, args},
 };
@@ -45,14 +46,16 @@ pub fn labels(json: &[u8]) -> Labels {
 /// Those of these runs that still exist, in the same order.
 pub async fn summaries(sql: &Sql, runs: &[RunKey], process: i64) -> Result<Vec<RunSummary>> {
     let select = select_heads!(
-        ", r.started, r.finished, r.message, r.output, r.details, r.team, r.labels",
+        ", r.started, r.finished, r.message, r.long_message, r.output, r.long_output, r.details, r.team, r.labels",
         "WHERE r.key IN ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)"
     );
+    type Summary = (HeadRow, (SystemTime, Option<SystemTime>), (Stored, Stored), Bytes, String, Bytes);
     let mut summaries = Vec::with_capacity(runs.len());
     for keys in runs.chunks(10) {
         let params: [Param; 10] = array::from_fn(|index| keys.get(index).map(|key| key.0).into());
-        let rows: Vec<(HeadRow, (_, _), (_, _), Bytes, _, Bytes)> = sql.all(select, &params).await?;
+        let rows: Vec<Summary> = sql.all(select, &params).await?;
         for (head, (started, finished), (message, output), details, team, labels_json) in rows {
+            let (message, output) = (message.load_text(sql).await?, output.load_text(sql).await?);
             let Details { failure, usage, record, nodes } = Details::decode(&details);
             let outcome = Outcome { output, failure, usage, record, team, nodes };
             let (head, labels) = (head.seen_by(process), labels(&labels_json));

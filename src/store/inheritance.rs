@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::{
-    Error, Result, RunKey, SessionKey, Store,
+    Error, Result, RunKey, SessionKey, Store, long,
     sessions::{Locked, ROW_BYTES},
     sql::{FromRow, Row, Sql, args},
 };
@@ -37,6 +37,7 @@ struct File {
     name: String,
     number: i64,
     bytes: i64,
+    long_data: Option<i64>,
     is_attached: bool,
     /// These two have the id in the fork of the call that did it, or `None` for what was done before the run.
     added: Option<String>,
@@ -57,12 +58,12 @@ impl Inheritance {
     /// Oldest first.
     async fn files(&self, sql: &Sql) -> Result<Vec<File>> {
         let select =
-            "SELECT name, path, number, size, attached_to, is_current, added_in, added_by, retired_in, retired_by
-            FROM files WHERE session = $1 ORDER BY number";
-        type Stored = ((String, String, i64, i64), Option<RunKey>, bool, Cause, Cause);
+            "SELECT name, path, number, size, long_data, attached_to, is_current, added_in, added_by, retired_in,
+            retired_by FROM files WHERE session = $1 ORDER BY number";
+        type Stored = ((String, String, i64, i64, Option<i64>), Option<RunKey>, bool, Cause, Cause);
         let rows: Vec<Stored> = sql.all(select, args![self.session]).await?;
         let (mut files, mut paths) = (Vec::new(), HashSet::new());
-        for ((name, path, number, size), attached_to, is_current, added, retired) in rows.into_iter().rev() {
+        for ((name, path, number, size, long_data), attached_to, is_current, added, retired) in rows.into_iter().rev() {
             let Some(added) = self.in_fork(added) else { continue };
             let mut retired = if is_current { None } else { self.in_fork(retired) };
             // The call that replaced it may be done anew, while a later version is kept.
@@ -70,7 +71,7 @@ impl Inheritance {
                 retired = Some(None);
             }
             let is_attached = attached_to == Some(self.run);
-            files.push(File { name, number, bytes: ROW_BYTES + size, is_attached, added, retired });
+            files.push(File { name, number, bytes: ROW_BYTES + size, long_data, is_attached, added, retired });
         }
         files.reverse();
         Ok(files)
@@ -79,23 +80,26 @@ impl Inheritance {
     /// Copies all but the files, which need the fork's own key. Returns the bytes to charge.
     pub(super) async fn copy_conversation(&self, sql: &Sql, to: SessionKey, fork_id: &str) -> Result<i64> {
         Locked::find(sql, self.session).await?.ok_or(Error::SessionGone)?;
-        let turns = "SELECT key, id, message_bytes + outcome_bytes FROM runs
+        let turns = "SELECT key, id, message_bytes + outcome_bytes, long_message, long_output FROM runs
             WHERE session = $1 AND key < $2 AND turn_bytes > 0 ORDER BY key";
-        let turns: Vec<(RunKey, String, i64)> = sql.all(turns, args![self.session, self.run]).await?;
+        type Turn = (RunKey, String, i64, Option<i64>, Option<i64>);
+        let turns: Vec<Turn> = sql.all(turns, args![self.session, self.run]).await?;
         let agents = "SELECT CAST(SUM(bytes) AS BIGINT) FROM agents WHERE session = $1";
         let bytes = sql.number(agents, args![self.session]).await?
-            + turns.iter().map(|(.., bytes)| ROW_BYTES + bytes).sum::<i64>();
+            + turns.iter().map(|(_, _, bytes, ..)| ROW_BYTES + bytes).sum::<i64>();
         self.check_size(bytes)?;
 
         // A copy has no journal, and no terms: it is a turn of the conversation, and not a run to list or pay for.
         let copy = "INSERT INTO runs (session, id, request_digest, request, state, detached, attempt, started, finished,
-                expired, journal_bytes, outcome_bytes, message_bytes, turn_bytes, message, output, details, executor, team)
+                expired, journal_bytes, outcome_bytes, message_bytes, turn_bytes, message, output, details, executor, team,
+                long_message, long_output)
             SELECT $1, $2, request_digest, $3, state, detached, attempt, started, finished,
-                2, 0, outcome_bytes, message_bytes, turn_bytes, message, output, details, executor, team
+                2, 0, outcome_bytes, message_bytes, turn_bytes, message, output, details, executor, team, $5, $6
             FROM runs WHERE key = $4";
-        for (key, id, _) in turns {
+        for (key, id, _, message, output) in turns {
             let id = if id == fork_id { format!("{id}-{}", key.0) } else { id };
-            sql.execute(copy, args![to, &id, &b""[..], key]).await?;
+            let (message, output) = (long::copy(sql, message, to).await?, long::copy(sql, output, to).await?);
+            sql.execute(copy, args![to, &id, &b""[..], key, message, output]).await?;
         }
         let agents = "INSERT INTO agents (session, name, bytes, description, payload)
             SELECT $1, name, bytes, description, payload FROM agents WHERE session = $2 ON CONFLICT DO NOTHING";
@@ -115,12 +119,13 @@ impl Inheritance {
         let columns = |call_id: Option<String>| call_id.map_or((RunKey(0), String::new()), |id| (fork, id));
         for (number, file) in files.into_iter().enumerate() {
             let copy = "INSERT INTO files (session, number, attached_to, is_current, added_in, added_by, retired_in,
-                    retired_by, name, media_type, size, path, kind)
-                SELECT $1, $2, $3, $4, $5, $6, $7, $8, name, media_type, size, path, kind
+                    retired_by, name, media_type, size, path, kind, long_data)
+                SELECT $1, $2, $3, $4, $5, $6, $7, $8, name, media_type, size, path, kind, $11
                 FROM files WHERE session = $9 AND name = $10";
             let (attached_to, is_current) = (file.is_attached.then_some(fork.0), file.retired.is_none());
             let ((added_in, added_by), (retired_in, retired_by)) =
                 (columns(file.added), columns(file.retired.flatten()));
+            let long_data = long::copy(sql, file.long_data, to).await?;
             let params = args![
                 to,
                 number,
@@ -131,7 +136,8 @@ impl Inheritance {
                 retired_in,
                 &retired_by,
                 self.session,
-                &file.name
+                &file.name,
+                long_data
             ];
             sql.execute(copy, params).await?;
             let copy = "INSERT INTO chunks (session, file, part, data)

@@ -5,7 +5,8 @@ use bytes::Bytes;
 use super::{
     AfterCommit, Change, Commit, Cursor, Error, Fence, Limits, Outcome, Result, RunKey, Store,
     history::Details,
-    runs::{lock_session_of, state_code},
+    long::{Owner, Staging, Stored},
+    runs::{lock_session_of, session_of, state_code},
     sessions::check_room,
     sql::{Access, Sql, args},
     terms,
@@ -15,12 +16,29 @@ use crate::base::RunState;
 const PAGE_BYTES: usize = 256 << 10;
 const PAGE_ROWS: usize = 512;
 
-/// The size of all the rows of the run `$1`.
+/// The size of all the rows of the run `$1`, and of its request if that is long.
 macro_rules! row_bytes {
     () => {
         "(SELECT CAST(COALESCE(SUM(length(records) + COALESCE(length(sent_index) + length(sent_text), 0)), 0) AS BIGINT)
-            FROM journal WHERE run = $1)"
+            FROM journal WHERE run = $1) + (SELECT CAST(COALESCE(SUM(size), 0) AS BIGINT) FROM long_values WHERE run = $1)"
     };
+}
+
+/// A `Commit` whose long values have been written.
+struct StagedRow {
+    number: u64,
+    last_sequence: u64,
+    records: Stored,
+    sent_index: Bytes,
+    sent_text: Stored,
+}
+
+impl StagedRow {
+    async fn new(commit: Commit, staging: &mut Staging<'_>) -> Result<Self> {
+        let Commit { number, last_sequence, records, sent_index, sent_text } = commit;
+        let (records, sent_text) = (staging.add(records).await?, staging.add(sent_text).await?);
+        Ok(Self { number, last_sequence, records, sent_index, sent_text })
+    }
 }
 
 #[derive(PartialEq)]
@@ -31,15 +49,31 @@ enum Appended {
 }
 
 /// Checks the fence and appends the row in one statement. The run stays locked until the transaction ends.
-async fn append(sql: &Sql, fence: Fence, process: i64, row: Option<Commit>, progress: bool) -> Result<Appended> {
+async fn append(sql: &Sql, fence: Fence, process: i64, row: Option<StagedRow>, progress: bool) -> Result<Appended> {
     let Fence { run, epoch } = fence;
     let held = match row {
-        Some(Commit { number, last_sequence, records, sent_index, sent_text }) => {
-            let insert = "INSERT INTO journal (run, number, last_sequence, progress, records, sent_index, sent_text)
-                SELECT key, $4, $5, $6, $7, $8, $9 FROM runs WHERE key = $1 AND epoch = $2 AND holder = $3 FOR UPDATE
-                ON CONFLICT DO NOTHING";
-            let values = args![run, epoch, process, number, last_sequence, progress, &records, &sent_index, &sent_text];
+        Some(StagedRow { number, last_sequence, records, sent_index, sent_text }) => {
+            let insert = "INSERT INTO journal (run, number, last_sequence, progress, records, long_records, sent_index,
+                    sent_text, long_sent_text)
+                SELECT key, $4, $5, $6, $7, $8, $9, $10, $11 FROM runs WHERE key = $1 AND epoch = $2 AND holder = $3
+                FOR UPDATE ON CONFLICT DO NOTHING";
+            let values = args![
+                run,
+                epoch,
+                process,
+                number,
+                last_sequence,
+                progress,
+                &records.short,
+                records.long,
+                &sent_index,
+                &sent_text.short,
+                sent_text.long
+            ];
             let added = sql.execute(insert, values).await?;
+            for value in [records, sent_text].into_iter().filter(|value| added > 0 && value.long.is_some()) {
+                value.keep(sql, Owner::Journal(session_of(sql, run).await?, run)).await?;
+            }
             let find = "SELECT 1 FROM journal WHERE run = $1 AND number = $2";
             if added == 0 && sql.any(find, args![run, number]).await? {
                 return Ok(Appended::Before);
@@ -62,8 +96,9 @@ async fn append(sql: &Sql, fence: Fence, process: i64, row: Option<Commit>, prog
     Err(if sql.any(exists, args![run]).await? { Error::Fenced } else { Error::SessionGone })
 }
 
-/// Records how a run stopped. Returns the bytes that the tenant has yet to be charged for.
-async fn stop(sql: &Sql, run: RunKey, state: RunState, outcome: Outcome) -> Result<i64> {
+/// Records how a run stopped, with the outcome's output as it was staged. Returns the bytes that the tenant has yet to
+/// be charged for.
+async fn stop(sql: &Sql, run: RunKey, state: RunState, outcome: Outcome, output: &Stored) -> Result<i64> {
     let sizes = concat!(
         "SELECT journal_bytes + outcome_bytes, message_bytes, length(request), ",
         row_bytes!(),
@@ -81,9 +116,19 @@ async fn stop(sql: &Sql, run: RunKey, state: RunState, outcome: Outcome) -> Resu
     let turn_bytes = if state.is_final() { (message_bytes + outcome.output.len() + record_size).max(1) } else { 0 };
     sql.execute(
         "UPDATE runs SET state = $2, holder = NULL, journal_bytes = $3, outcome_bytes = $4, turn_bytes = $5,
-            output = $6, details = $7, finished = CASE WHEN $2 >= 2 THEN (SELECT now FROM clock) END
+            output = $6, long_output = $8, details = $7,
+            finished = CASE WHEN $2 >= 2 THEN (SELECT now FROM clock) END
          WHERE key = $1",
-        args![run, state_code(state), journal_bytes, outcome_bytes, turn_bytes, &outcome.output, &details],
+        args![
+            run,
+            state_code(state),
+            journal_bytes,
+            outcome_bytes,
+            turn_bytes,
+            &*output.short_text(),
+            &details,
+            output.long
+        ],
     )
     .await?;
     if state.is_final() {
@@ -96,8 +141,9 @@ async fn commit(
     sql: Sql,
     fence: Fence,
     process: i64,
-    row: Option<Commit>,
+    row: Option<StagedRow>,
     then: AfterCommit,
+    output: Stored,
     limits: Limits,
 ) -> Result<()> {
     match then {
@@ -110,13 +156,14 @@ async fn commit(
                 return Ok(());
             }
             terms::stop(&sql, fence.run, &session.tenant, state, &outcome.team).await?;
-            let bytes = stop(&sql, fence.run, state, *outcome).await?;
+            output.keep(&sql, Owner::Session(session.key)).await?;
+            let bytes = stop(&sql, fence.run, state, *outcome, &output).await?;
             session.count(&sql, bytes).await
         }
     }
 }
 
-async fn let_go(sql: &Sql, fence: Fence, process: i64, row: Option<Commit>, state: RunState) -> Result<()> {
+async fn let_go(sql: &Sql, fence: Fence, process: i64, row: Option<StagedRow>, state: RunState) -> Result<()> {
     if append(sql, fence, process, row, false).await? == Appended::Now {
         // Being handed on in good order is no sign that the run kills its servers.
         let update = "UPDATE runs SET state = $2, holder = NULL, adoptions = 0 WHERE key = $1";
@@ -138,9 +185,18 @@ impl Store {
     /// After `Unavailable` the row may or may not be there. Repeat the very same commit, or `abandon` the run.
     pub async fn commit(&self, fence: Fence, row: Option<Commit>, then: AfterCommit) -> Result<()> {
         let shared = &self.shared;
-        let (process, limits) = (shared.process, shared.limits);
-        let access = if matches!(then, AfterCommit::Continue { .. }) { Access::Single } else { Access::Write };
-        shared.run(access, move |sql| commit(sql, fence, process, row, then, limits)).await?;
+        let (process, limits, mut staging) = (shared.process, shared.limits, self.staging());
+        let row = match row {
+            Some(row) => Some(StagedRow::new(row, &mut staging).await?),
+            None => None,
+        };
+        let output = match &then {
+            AfterCommit::Stop(_, outcome) => staging.add(outcome.output.clone().into()).await?,
+            _ => Stored::default(),
+        };
+        let access =
+            staging.access(if matches!(then, AfterCommit::Continue { .. }) { Access::Single } else { Access::Write });
+        shared.run(access, move |sql| commit(sql, fence, process, row, then, output, limits)).await?;
         shared.database.announce(Change::Journal(fence.run));
         Ok(())
     }
@@ -175,8 +231,9 @@ impl Store {
         max_bytes: usize,
     ) -> Result<JournalPage> {
         self.read(move |sql| async move {
-            let sizes = "SELECT key, length(records) FROM journal WHERE run = $1 AND key > $2 AND last_sequence >= $3
-                ORDER BY key LIMIT $4";
+            let sizes =
+                "SELECT key, COALESCE((SELECT size FROM long_values v WHERE v.key = long_records), length(records))
+                FROM journal WHERE run = $1 AND key > $2 AND last_sequence >= $3 ORDER BY key LIMIT $4";
             let (mut range, mut bytes) = (None, 0);
             for (key, size) in sql.all::<(i64, usize)>(sizes, args![run, cursor.0, min_sequence, PAGE_ROWS]).await? {
                 range = Some((range.map_or(key, |(first, _)| first), key));
@@ -189,10 +246,21 @@ impl Store {
             if bytes > max_bytes {
                 return Ok(JournalPage::TooLarge(bytes));
             }
-            let select = "SELECT records FROM journal WHERE run = $1 AND key BETWEEN $2 AND $3 AND EXISTS (
+            let select =
+                "SELECT records, long_records FROM journal WHERE run = $1 AND key BETWEEN $2 AND $3 AND EXISTS (
                     SELECT 1 FROM runs r JOIN sessions s ON s.key = r.session WHERE r.key = $1 AND r.expired = 0
                 ) ORDER BY key";
-            Ok(JournalPage::Rows(sql.all(select, args![run, first, last]).await?, Cursor(last)))
+            let mut rows = Vec::new();
+            for stored in sql.all::<Stored>(select, args![run, first, last]).await? {
+                let is_long = stored.long.is_some();
+                let records = stored.load(&sql).await?;
+                // The journal has expired since the statement before.
+                if is_long && records.is_empty() {
+                    return Ok(JournalPage::Rows(Vec::new(), cursor));
+                }
+                rows.push(records);
+            }
+            Ok(JournalPage::Rows(rows, Cursor(last)))
         })
         .await
     }

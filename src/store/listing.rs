@@ -13,6 +13,7 @@ use bytes::Bytes;
 use super::{
     Labels, Result, RunHead, RunKey, RunSummary, Store,
     history::{self, Details, PAGE_BYTES},
+    long::Stored,
     runs::{HeadRow, select_heads},
     sql::{FromRow, Row, Sql, args},
     terms::{Term, team_names},
@@ -224,8 +225,9 @@ impl Store {
     pub async fn run_with_request(&self, run: RunKey) -> Result<Option<(RunSummary, Bytes)>> {
         let process = self.shared.process;
         self.read(move |sql| async move {
-            let request = sql.first("SELECT request FROM runs WHERE key = $1", args![run]).await?;
-            Ok(history::summaries(&sql, &[run], process).await?.pop().zip(request))
+            let select = "SELECT request, long_request FROM runs WHERE key = $1";
+            let request = sql.first::<Stored>(select, args![run]).await?.unwrap_or_default().load(&sql).await?;
+            Ok(history::summaries(&sql, &[run], process).await?.pop().map(|summary| (summary, request)))
         })
         .await
     }

@@ -16,6 +16,7 @@ mod journal;
 mod lease;
 mod library;
 mod listing;
+mod long;
 mod payload;
 mod postgres_url;
 mod records;

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use tokio::time::{sleep, timeout};
 
 use super::{
-    Limits, Result, RunKey, SessionKey, Shared,
+    Limits, Result, RunKey, SessionKey, Shared, long,
     runs::{latest_run, session_of},
     sessions::Locked,
     sql::{Access, Dialect, Sql, args},
@@ -18,6 +18,7 @@ const BATCH_ITEMS: usize = 256;
 /// A batch takes no further item after this long.
 const BATCH_TIME: Duration = Duration::from_millis(20);
 const JOURNAL_ROWS: usize = 1000;
+const LONG_PARTS: usize = 4;
 
 /// What a deleted session leaves, with the most rows to remove at once. Caps keep the other tables' rows few.
 const LARGE_REMAINS: [(&str, usize); 4] = [
@@ -34,7 +35,8 @@ const LARGE_REMAINS: [(&str, usize); 4] = [
     ("DELETE FROM runs WHERE key IN (SELECT key FROM runs WHERE session = $1 LIMIT $2)", 200),
     ("DELETE FROM chunks WHERE key IN (SELECT key FROM chunks WHERE session = $1 LIMIT $2)", 16),
 ];
-const SMALL_REMAINS: [&str; 5] = [
+const SMALL_REMAINS: [&str; 6] = [
+    "UPDATE long_values SET session = 0, run = 0 WHERE session = $1",
     "DELETE FROM files WHERE session = $1",
     "DELETE FROM agents WHERE session = $1",
     "DELETE FROM collections WHERE session = $1",
@@ -49,6 +51,7 @@ enum Chore {
     Journals,
     Collections,
     Blobs,
+    LongValues,
 }
 
 /// How much one transaction removes.
@@ -91,6 +94,7 @@ impl Batch {
                 Chore::Journals => self.remove_journal(RunKey(key)).await?,
                 Chore::Collections => self.remove_collection(SessionKey(key)).await?,
                 Chore::Blobs => self.remove_blob().await?,
+                Chore::LongValues => self.remove_long_value(key).await?,
             }
             if started.elapsed() > BATCH_TIME {
                 break;
@@ -106,7 +110,7 @@ impl Batch {
         self.limits.session_lifetime + self.limits.use_slack()
     }
 
-    /// The keys of the sessions or runs that the chore is due for. For blobs, only their number matters.
+    /// The keys of the sessions, runs or values that the chore is due for. For blobs, only their number matters.
     async fn due(&self, chore: Chore) -> Result<Vec<i64>> {
         let (sql, items) = (&self.sql, self.stride.of(BATCH_ITEMS));
         Ok(match chore {
@@ -132,6 +136,11 @@ impl Batch {
             }
             Chore::Blobs => {
                 let select = "SELECT 1 FROM blobs WHERE NOT EXISTS (SELECT 1 FROM blob_uses WHERE digest = blobs.digest) LIMIT $1";
+                sql.all(select, args![items]).await?
+            }
+            Chore::LongValues => {
+                let select =
+                    "SELECT key FROM long_values WHERE session = 0 AND expires <= (SELECT now FROM clock) LIMIT $1";
                 sql.all(select, args![items]).await?
             }
         })
@@ -167,8 +176,10 @@ impl Batch {
         let delete = "DELETE FROM journal WHERE key IN (SELECT key FROM journal WHERE run = $1 LIMIT $2)";
         let limit = self.stride.of(JOURNAL_ROWS);
         let all_gone = sql.execute(delete, args![run, limit]).await? < limit;
-        let update = "UPDATE runs SET journal_bytes = 0, request = $3, expired = 1 + $2 WHERE key = $1";
+        let update = "UPDATE runs SET journal_bytes = 0, request = $3, long_request = NULL, expired = 1 + $2
+            WHERE key = $1";
         sql.execute(update, args![run, all_gone, &Bytes::new()]).await?;
+        sql.execute("UPDATE long_values SET session = 0, run = 0 WHERE run = $1", args![run]).await?;
         self.freed.extend(session.map(|session| (session, -bytes)));
         Ok(())
     }
@@ -179,6 +190,15 @@ impl Batch {
             "DELETE FROM collections WHERE session = $1 AND expires <= (SELECT now FROM clock) RETURNING bytes";
         let bytes = self.sql.number(delete, args![session]).await?;
         self.freed.extend(locked.map(|session| (session, -bytes)));
+        Ok(())
+    }
+
+    async fn remove_long_value(&self, key: i64) -> Result<()> {
+        let delete = "DELETE FROM long_parts WHERE key IN (SELECT key FROM long_parts WHERE value = $1 LIMIT $2)";
+        let limit = self.stride.of(LONG_PARTS);
+        if long::give_up(&self.sql, key).await? && self.sql.execute(delete, args![key, limit]).await? < limit {
+            self.sql.execute("DELETE FROM long_values WHERE key = $1", args![key]).await?;
+        }
         Ok(())
     }
 
@@ -211,7 +231,14 @@ impl Shared {
 
     async fn sweep(&self, stride: Stride) -> Result<()> {
         let limits = self.limits;
-        let chores = [Chore::IdleSessions, Chore::DeletedSessions, Chore::Journals, Chore::Collections, Chore::Blobs];
+        let chores = [
+            Chore::IdleSessions,
+            Chore::DeletedSessions,
+            Chore::Journals,
+            Chore::Collections,
+            Chore::Blobs,
+            Chore::LongValues,
+        ];
         let mut removed = false;
         // The chores take turns, and all get another while any finds work, since one makes work for the next.
         loop {

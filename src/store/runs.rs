@@ -1,9 +1,11 @@
 //! Starting runs, finding them and taking them over.
 
 use super::{
-    Begun, Claim, Claimed, Durable, Error, Fence, Holder, NewRun, Result, RunHead, RunKey, SessionKey, Store, files,
+    Begun, Claim, Claimed, Error, Fence, Holder, NewRun, Result, RunHead, RunKey, SessionKey, Store,
+    files::{self, StagedFile},
+    long::{Owner, Stored},
     sessions::{Locked, ROW_BYTES},
-    sql::{FromRow, Row, Sql, args},
+    sql::{Access, FromRow, Row, Sql, args},
     terms::Subject,
 };
 use crate::base::{RunState, Tenant};
@@ -114,20 +116,27 @@ impl Store {
     /// Starts a run and saves its attachments.
     pub async fn begin_run(&self, run: NewRun) -> Result<Begun> {
         let (process, limits, mut hold) = (self.shared.process, self.shared.limits, self.shared.new_hold());
-        let begun = self.write_as(Durable::WithJournal, move |sql| async move {
-            let NewRun {
-                session,
-                run_id,
-                request_digest,
-                message,
-                labels,
-                team,
-                detach,
-                executor,
-                request,
-                attachments,
-                inheritance,
-            } = run;
+        let NewRun {
+            session,
+            run_id,
+            request_digest,
+            message,
+            labels,
+            team,
+            detach,
+            executor,
+            request,
+            attachments: new_files,
+            inheritance,
+        } = run;
+        let (message_bytes, request_bytes, mut staging) = (message.len(), request.len(), self.staging());
+        let (message, request) = (staging.add(message.into()).await?, staging.add(request).await?);
+        let mut attachments = Vec::new();
+        for file in new_files {
+            attachments.push(StagedFile::new(file, &mut staging).await?);
+        }
+        // Nobody hears of the run before its first commit, which syncs this too.
+        let begun = self.shared.run(staging.access(Access::UnsyncedWrite), move |sql| async move {
             let locked = Locked::open(&sql, session, &limits).await?;
             let session = locked.key;
             if let Some(latest) = by_id(&sql, session, None, process).await? {
@@ -146,8 +155,8 @@ impl Store {
             let (key, started) = sql
                 .first(
                     "INSERT INTO runs (session, id, request_digest, detached, holder, attempt, started, journal_bytes,
-                        message_bytes, message, request, executor, team, labels)
-                     VALUES ($1, $2, $3, $4, $5, $6, (SELECT now FROM clock), $7, $8, $9, $10, $11, $12, $13)
+                        message_bytes, message, request, executor, team, labels, long_message, long_request)
+                     VALUES ($1, $2, $3, $4, $5, $6, (SELECT now FROM clock), $7, $8, $9, $10, $11, $12, $13, $14, $15)
                      RETURNING key, started",
                     args![
                         session,
@@ -156,24 +165,28 @@ impl Store {
                         detach,
                         process,
                         hold.attempt,
-                        request.len(),
-                        message.len(),
-                        &message,
-                        &request,
+                        request_bytes,
+                        message_bytes,
+                        &*message.short_text(),
+                        &request.short,
                         executor,
                         &team,
-                        &labels_json
+                        &labels_json,
+                        message.long,
+                        request.long
                     ],
                 )
                 .await?
                 .ok_or(Error::SessionGone)?;
+            message.keep(&sql, Owner::Session(session)).await?;
+            request.keep(&sql, Owner::Journal(session, key)).await?;
             let subject = Subject { run: key, tenant: &locked.tenant, started };
             subject.begin(&sql, &locked.id, &run_id, &team, &labels).await?;
             let file_bytes = match &inheritance {
                 Some(inheritance) => inheritance.copy_files(&sql, session, key).await?,
                 None => files::attach(&sql, &locked, attachments, key, &limits).await?,
             };
-            let run_bytes = ROW_BYTES + (message.len() + request.len() + labels_json.len()) as i64;
+            let run_bytes = ROW_BYTES + (message_bytes + request_bytes + labels_json.len()) as i64;
             locked.charge(&sql, locked.owed() + run_bytes + turn_bytes + file_bytes, &limits).await?;
             hold.take(Fence { run: key, epoch: 0 });
             let head = RunHead {
@@ -234,9 +247,10 @@ impl Store {
                         SELECT 1 FROM journal j WHERE j.run = $1 AND j.key > runs.claimed_at AND j.progress = 1
                     ) THEN 0 ELSE adoptions END,
                     claimed_at = COALESCE((SELECT MAX(j.key) FROM journal j WHERE j.run = $1), 0)
-                WHERE key = $1 RETURNING adoptions, request";
+                WHERE key = $1 RETURNING adoptions, request, long_request";
             let row = sql.first(update, args![run, process, hold.attempt, is_adoption]).await?;
-            let (adoptions, request) = row.ok_or(Error::SessionGone)?;
+            let (adoptions, request): (_, Stored) = row.ok_or(Error::SessionGone)?;
+            let request = request.load(&sql).await?;
             let inbox = sql.all("SELECT message FROM inbox WHERE run = $1", args![run]).await?;
             let state_before = head.state;
             let head = RunHead { state: RunState::Running, holder: Holder::ThisProcess, epoch: epoch + 1, ..head };

@@ -26,6 +26,7 @@ const MIGRATIONS: &[Migration] = &[
             include_str!("migrations/2/files.sql"),
             include_str!("migrations/2/sent.sql"),
             include_str!("migrations/2/turns.sql"),
+            include_str!("migrations/2/long.sql"),
         ],
         oldest_format: 2,
         oldest_release: "0.2.0",

@@ -38,6 +38,8 @@ pub enum Access {
     UnsyncedWrite,
     /// A write that needs no transaction around it, because only one of its statements changes anything.
     Single,
+    /// A transaction that writes much. On SQLite it gives way to others, for the writer's time and the disk's last room.
+    BulkWrite,
     /// A transaction that must not wait for a busy pool.
     PriorityWrite,
     /// A transaction that must work on a full disk, because it makes room or lets a server start. On SQLite it may use

@@ -137,8 +137,7 @@ impl Database {
             _ => Some(self.permits.acquire().await.map_err(|_| closed())?),
         };
         let connection = self.connection().await?;
-        let transaction =
-            matches!(access, Access::Write | Access::UnsyncedWrite | Access::PriorityWrite | Access::EssentialWrite);
+        let transaction = !matches!(access, Access::Read | Access::Single);
         let answer = async {
             if transaction {
                 connection.script("BEGIN".into()).await?;

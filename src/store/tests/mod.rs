@@ -30,6 +30,7 @@ macro_rules! suite {
 }
 
 mod faults;
+mod long;
 mod retention;
 mod runs;
 mod sessions;

@@ -113,3 +113,20 @@ async fn on_a_full_disk_a_server_restarts_and_deleting_frees_room() {
         fs::remove_file(disk.join(format!("filler-{round}"))).unwrap();
     }
 }
+
+#[tokio::test]
+async fn an_upload_that_does_not_fit_leaves_the_room_to_others() {
+    let Some(disk) = small_disk("16m") else { return };
+    let model = Model::start(|_| Reply::text("ok")).await;
+    let server = on(&disk, &model).start().await;
+    let upload = |session, bytes| attach("data.bin", vec![7; bytes], say(session, "keep this"));
+
+    let refused = server.run(upload("large", 15 << 20)).await;
+    assert!(refused.refusal().message().contains("disk is full"), "{:?}", refused.status);
+    assert_eq!(server.run(say("small", "go")).await.output(), "ok");
+    assert_eq!(get_session(server.client(), "large").await.unwrap(), GetSessionResponse::default());
+
+    eventually("its parts to go", async || disk.join("store.db").metadata().unwrap().len() < 1 << 20).await;
+    assert_eq!(server.run(upload("smaller", 3 << 20)).await.output(), "ok");
+    assert!(artifact(server.client(), "smaller", "data.bin").await == vec![7; 3 << 20]);
+}

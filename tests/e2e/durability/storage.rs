@@ -119,6 +119,28 @@ async fn a_full_tenant_is_refused_until_it_deletes_and_the_file_shrinks_again() 
 }
 
 #[tokio::test]
+async fn a_run_of_megabytes_is_whole_after_a_kill() {
+    let text = |word: &str| (0..200_000).map(|number| format!("{word}{number}")).collect::<String>();
+    let (message, first, second) = (text("m"), text("f"), text("s"));
+    let model = Model::script([Reply::text(&first), Reply::hang(), Reply::text(&second)]).await;
+    let mut server = Server::with_model(&model).await;
+    let team = team([sequential("root", ["first", "second"]), llm("first", "First."), llm("second", "Second.")]);
+    let run = server.open(attach("data.bin", text("d"), named("s", start(team, &message)))).await;
+    let interrupted = model.wait_for(2).await;
+    server.kill();
+    run.finish().await;
+    server.restart().await;
+
+    let resumed = server.run(ResumeRun { session_id: "s".into(), ..Default::default() }).await;
+    assert!(resumed.output() == second && resumed.node("first").output == first);
+    assert!(model.count() == 3 && model.request(2).messages() == interrupted.messages());
+    assert!(interrupted.mentions(&message));
+    let stored = get_session(server.client(), "s").await.unwrap().runs.remove(0);
+    assert!(stored.message == message && stored.output == second);
+    assert!(artifact(server.client(), "s", "data.bin").await == text("d").as_bytes());
+}
+
+#[tokio::test]
 async fn a_server_refuses_to_start_on_a_file_that_is_no_store() {
     let setup = Server::setup().file("store.db", "my notes\n".repeat(1000));
     let logs = setup.clone().try_start().await.err().unwrap();

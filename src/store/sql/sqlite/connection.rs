@@ -31,7 +31,7 @@ struct State {
 impl State {
     fn bind(&mut self, source: &'static str, params: &[Param<'_>]) -> Result<CachedStatement<'_>> {
         let text = self.translated.entry((source.as_ptr().addr(), source.len()));
-        let text = text.or_insert_with(|| source.replace("FOR UPDATE", "").replace('$', "?"));
+        let text = text.or_insert_with(|| translate(source));
         let mut statement = self.connection.prepare_cached(text)?;
         for (index, param) in params.iter().enumerate() {
             let value = match *param {
@@ -42,6 +42,16 @@ impl State {
             statement.raw_bind_parameter(index + 1, value)?;
         }
         Ok(statement)
+    }
+}
+
+/// `OR FAIL` spares SQLite copying each page in case the one statement has to be undone. A statement that fails undoes
+/// its whole piece of work anyway.
+fn translate(source: &str) -> String {
+    let text = source.replace("FOR UPDATE", "").replace('$', "?");
+    match text.split_once(' ') {
+        Some((verb @ ("INSERT" | "UPDATE"), rest)) => format!("{verb} OR FAIL {rest}"),
+        _ => text,
     }
 }
 

@@ -1,5 +1,6 @@
 //! SQLite, as a queue of work for one thread.
 
+mod bulk;
 mod connection;
 mod disk;
 mod file;
@@ -10,6 +11,7 @@ mod worker;
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use tokio::{
+    runtime::Builder,
     sync::{mpsc, oneshot},
     time::{Instant, timeout, timeout_at},
 };
@@ -51,15 +53,20 @@ impl Database {
         let (report, opened) = oneshot::channel();
         // Half, so that the caller hears that the database is locked and not merely that it is slow.
         let busy_wait = (timeout / 2).min(Duration::from_secs(3600));
-        let serve = move || match file::open(path.as_deref(), busy_wait, process) {
-            Ok(file::Opened { connection, presence, disk }) => {
+        let no_thread = |error| Error::Unavailable(format!("its thread did not start: {error}"));
+        let open = move || -> Result<_> {
+            let clock = Builder::new_current_thread().enable_time().build().map_err(no_thread)?;
+            Ok((clock, file::open(path.as_deref(), busy_wait, process)?))
+        };
+        let serve = move || match open() {
+            Ok((clock, file::Opened { connection, presence, disk })) => {
                 let _ = report.send(Ok(presence.map(Arc::new)));
-                Worker::new(connection, disk, busy_wait).serve(queue);
+                Worker::new(connection, disk, busy_wait).serve(queue, clock);
             }
             Err(error) => drop(report.send(Err(error))),
         };
         let thread = std::thread::Builder::new().name("store".into()).spawn(serve);
-        thread.map_err(|error| Error::Unavailable(format!("its thread did not start: {error}")))?;
+        thread.map_err(no_thread)?;
         Ok(Self { requests, timeout, presence: opened.await.map_err(|_| closed())?? })
     }
 

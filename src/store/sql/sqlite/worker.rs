@@ -7,10 +7,15 @@ use std::{
 };
 
 use futures::FutureExt;
-use tokio::{sync::mpsc, time::Instant};
+use tokio::{
+    runtime::Runtime,
+    sync::mpsc,
+    time::{Instant, timeout_at},
+};
 
 use super::{
     Connection, Job, Request,
+    bulk::{BulkQueue, TURN_TIME},
     disk::{Disk, Growth},
 };
 use crate::store::{
@@ -24,7 +29,6 @@ const MAX_BATCH_TIME: Duration = Duration::from_millis(50);
 /// How long to wait for another process's lock after the previous wait was in vain.
 const SHORT_BUSY_WAIT: Duration = Duration::from_millis(100);
 const PAGES_PER_COMPACTION: u64 = 1024;
-const PAGE_BYTES: u64 = 4096;
 
 pub struct Worker {
     connection: Arc<Connection>,
@@ -41,34 +45,54 @@ impl Worker {
         Self { connection, disk, busy_wait, impatient: false, syncing: true, corruption: None }
     }
 
-    pub fn serve(mut self, mut queue: mpsc::Receiver<Request>) {
+    /// `clock` is only for waiting with a time limit.
+    pub fn serve(mut self, mut queue: mpsc::Receiver<Request>, clock: Runtime) {
         let (mut requests, mut reads, mut writes, mut essentials) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        let mut closing = None;
-        while closing.is_none() && queue.blocking_recv_many(&mut requests, MAX_BATCH) > 0 {
+        let mut bulk = BulkQueue::new(Instant::now());
+        let (mut is_open, mut closing) = (true, None);
+        while is_open && closing.is_none() {
+            is_open = receive(&mut queue, &mut requests, bulk.next_turn(), &clock);
+            let round_began = Instant::now();
             for request in requests.drain(..) {
                 match request {
                     Request::Job(job) if job.access == Access::Read => reads.push(job),
                     Request::Job(job) if job.access == Access::EssentialWrite => essentials.push(job),
+                    Request::Job(job) if job.access == Access::BulkWrite => bulk.push(job, Instant::now()),
                     Request::Job(job) => writes.push(job),
                     Request::Compact(reply) => drop(reply.send(self.with_reserve(Self::compact))),
                     Request::Close(reply) => closing = Some(reply),
                 }
+            }
+            if !is_open || closing.is_some() {
+                writes.extend(bulk.jobs());
             }
             // Reads go first: they then see only what is committed, and do not wait for the sync.
             self.read(reads.drain(..));
             let mut waiting = writes.drain(..);
             while waiting.len() > 0 {
                 match self.disk.as_ref().map_or(Ok(()), Disk::fill_reserve) {
-                    Ok(()) => self.write(&mut waiting),
+                    Ok(()) => self.write(needs_sync(waiting.as_slice()), &mut waiting, MAX_BATCH_TIME),
                     Err(error) => refuse(&mut waiting, &error),
                 }
             }
             let mut waiting = essentials.drain(..);
             while waiting.len() > 0 {
-                self.with_reserve(|worker, _| worker.write(&mut waiting));
+                self.with_reserve(|worker, _| worker.write(true, &mut waiting, MAX_BATCH_TIME));
+            }
+            if bulk.next_turn().is_some_and(|turn| turn <= Instant::now()) {
+                self.write_bulk(&mut bulk, round_began.elapsed().max(TURN_TIME));
             }
         }
         drop(self);
+    }
+
+    fn write_bulk(&mut self, bulk: &mut BulkQueue, max_time: Duration) {
+        let began = Instant::now();
+        match self.disk.as_ref().map_or(Ok(()), Disk::make_ready_for_bulk) {
+            Ok(()) => self.write(true, &mut bulk.jobs(), max_time),
+            Err(error) => refuse(&mut bulk.jobs(), &error),
+        }
+        bulk.end_turn(began, Instant::now());
     }
 
     /// Runs `action`, which is told how many pages it may write. A disk that is short of room gives it the reserve and
@@ -78,7 +102,7 @@ impl Worker {
         let Some(disk) = self.disk.as_ref().filter(|disk| is_sound && disk.release_reserve_if_short()) else {
             return action(self, u64::MAX);
         };
-        let pages = disk.reserve_bytes / PAGE_BYTES;
+        let pages = disk.reserve_bytes / disk.page_bytes;
         let _ = self.empty_log();
         let result = action(self, pages);
         let _ = self.empty_log();
@@ -114,8 +138,8 @@ impl Worker {
     }
 
     /// Runs some of the jobs in one transaction, and answers them once it is durable.
-    fn write(&mut self, jobs: &mut std::vec::Drain<'_, Job>) {
-        if let Err(error) = self.begin(jobs.as_slice().iter().any(|job| job.access != Access::UnsyncedWrite)) {
+    fn write(&mut self, sync: bool, jobs: &mut dyn ExactSizeIterator<Item = Job>, max_time: Duration) {
+        if let Err(error) = self.begin(sync) {
             return refuse(jobs, &error);
         }
         let started = Instant::now();
@@ -130,7 +154,7 @@ impl Worker {
             };
             outcome = answer.as_ref().map(drop).map_err(Error::clone);
             answers.push((job.reply, answer.flatten()));
-            if outcome.is_err() || started.elapsed() > MAX_BATCH_TIME {
+            if outcome.is_err() || started.elapsed() > max_time {
                 break;
             }
         }
@@ -148,7 +172,7 @@ impl Worker {
     fn commit(&self) -> Result<()> {
         let mut growth = Growth::Small;
         if let Some(disk) = &self.disk {
-            growth = disk.check_growth(self.pragma("PRAGMA page_count")? * self.pragma("PRAGMA page_size")?)?;
+            growth = disk.check_growth(self.pragma("PRAGMA page_count")? * disk.page_bytes)?;
         }
         self.connection.command("COMMIT")?;
         if growth == Growth::Large {
@@ -224,7 +248,25 @@ impl Worker {
     }
 }
 
-fn refuse(jobs: &mut std::vec::Drain<'_, Job>, error: &Error) {
+/// Takes what is in the queue, and waits for something only until `limit`. False once the queue is closed.
+fn receive(
+    queue: &mut mpsc::Receiver<Request>,
+    requests: &mut Vec<Request>,
+    limit: Option<Instant>,
+    clock: &Runtime,
+) -> bool {
+    match limit.filter(|_| queue.is_empty()) {
+        None => queue.blocking_recv_many(requests, MAX_BATCH) > 0,
+        Some(limit) if limit <= Instant::now() => true,
+        Some(limit) => clock.block_on(async { timeout_at(limit, queue.recv_many(requests, MAX_BATCH)).await }) != Ok(0),
+    }
+}
+
+fn needs_sync(jobs: &[Job]) -> bool {
+    jobs.iter().any(|job| job.access != Access::UnsyncedWrite)
+}
+
+fn refuse(jobs: &mut dyn ExactSizeIterator<Item = Job>, error: &Error) {
     for job in jobs {
         let _ = job.reply.send(Err(error.clone()));
     }
