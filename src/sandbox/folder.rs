@@ -101,7 +101,10 @@ impl Folder {
 
     /// Moves one of the session's files here from an earlier call's folder, if it is there and code has not touched it.
     pub fn take_from(&self, earlier: &Self, entry: Entry) -> io::Result<()> {
-        let Some(file) = earlier.open_untouched(&entry).filter(|_| !self.has(&entry)) else { return Ok(()) };
+        if self.has(&entry) {
+            return Ok(());
+        }
+        let Some(file) = earlier.open_untouched(&entry) else { return Ok(()) };
         // Code may have made the file with any mode, which a copy would not have.
         file.set_permissions(Permissions::from_mode(0o644))?;
         fs::rename(earlier.work().join(&entry.path), self.make_way_for(&entry)?)?;

@@ -27,7 +27,7 @@ use super::{
     Error, blocking,
     host::{Host, PROBE_TIME},
     output::{Output, tail},
-    process::{Process, Profile, for_async, group_of, restrict},
+    process::{Process, Profile, Streams, for_async, group_of, restrict},
     usage,
 };
 
@@ -96,10 +96,8 @@ impl Parent {
         fs::create_dir_all(&home)?;
         // A worker can only narrow what its parent may do, so the parent may write wherever a worker's folder can be.
         let confinement = host.confinement(Profile::Parent, None, &[root.to_owned()])?;
-        let (orders, stdin) = UnixStream::pair()?;
-        let ((stdout, stdout_writer), (stderr, stderr_writer)) = (Output::new()?, Output::new()?);
         let mut command = host.parent_command(&home);
-        command.current_dir("/").stdin(OwnedFd::from(stdin)).stdout(stdout_writer).stderr(stderr_writer);
+        let Streams { channel: orders, outputs: [stdout, stderr] } = Streams::of(command.current_dir("/"))?;
         restrict(&mut command, host.limits, confinement);
         let child = command.spawn()?;
         let parent = Self { group: group_of(&child)?, child: Mutex::new(child), host, orders };
@@ -126,16 +124,10 @@ impl Parent {
     pub fn fork(self: &Arc<Self>) -> io::Result<Forked> {
         let folder = self.host.new_folder()?;
         let confinement = self.host.confinement(Profile::Function, None, &[folder.work(), folder.temporary()])?;
-        let (mut channel, theirs) = UnixStream::pair()?;
-        let ((stdout, stdout_writer), (stderr, stderr_writer)) = (Output::new()?, Output::new()?);
+        let (Streams { mut channel, outputs }, [stdin, stdout, stderr]) = Streams::new()?;
         // The folders go as descriptors, so that their names never stay in memory that later workers inherit.
-        let given: [OwnedFd; 5] = [
-            theirs.into(),
-            stdout_writer.into(),
-            stderr_writer.into(),
-            File::open(folder.temporary())?.into(),
-            File::open(folder.work())?.into(),
-        ];
+        let given: [OwnedFd; 5] =
+            [stdin, stdout, stderr, File::open(folder.temporary())?.into(), File::open(folder.work())?.into()];
         let ruleset = confinement.as_ref().map(|confinement| confinement.ruleset());
         channel.set_read_timeout(Some(ORDER_TIME))?;
         let ordered = self.order(FORK, &given.iter().map(AsFd::as_fd).chain(ruleset).collect::<Vec<_>>());
@@ -148,7 +140,7 @@ impl Parent {
         let number = i32::from_ne_bytes(reply);
         let worker = Pid::from_raw(number.max(0)).ok_or_else(|| io::Error::from_raw_os_error(number.abs()))?;
         let exit = Exit { parent: self.clone(), unreaped: Some(worker) };
-        let process = Process::adopt(&self.host, Profile::Function, worker, folder, [stdout, stderr])?;
+        let process = Process::adopt(&self.host, Profile::Function, worker, folder, outputs)?;
         Ok(Forked { process, channel: for_async(channel)?, exit })
     }
 

@@ -57,6 +57,27 @@ pub struct Launched {
     pub channel: tokio::net::UnixStream,
 }
 
+/// Our ends of a child's standard input, which is a socket, and of its two outputs.
+pub struct Streams {
+    pub channel: UnixStream,
+    pub outputs: [Output; 2],
+}
+
+impl Streams {
+    /// With the child's three ends, in the order of their descriptors.
+    pub fn new() -> io::Result<(Self, [OwnedFd; 3])> {
+        let (channel, stdin) = UnixStream::pair()?;
+        let ((stdout, stdout_writer), (stderr, stderr_writer)) = (Output::new()?, Output::new()?);
+        Ok((Self { channel, outputs: [stdout, stderr] }, [stdin.into(), stdout_writer.into(), stderr_writer.into()]))
+    }
+
+    pub fn of(command: &mut Command) -> io::Result<Self> {
+        let (streams, [stdin, stdout, stderr]) = Self::new()?;
+        command.stdin(stdin).stdout(stdout).stderr(stderr);
+        Ok(streams)
+    }
+}
+
 impl Process {
     /// Starts a script, and blocks. The command's own variables are kept, and nothing of the server's environment.
     pub fn launch(
@@ -66,13 +87,11 @@ impl Process {
         readable: Option<&Path>,
     ) -> io::Result<Launched> {
         let confinement = host.confinement(Profile::Program, readable, &[folder.work(), folder.temporary()])?;
-        let (channel, stdin) = UnixStream::pair()?;
+        let Streams { channel, outputs } = Streams::of(command.current_dir(folder.work()))?;
         let channel = for_async(channel)?;
-        let ((stdout, stdout_writer), (stderr, stderr_writer)) = (Output::new()?, Output::new()?);
-        command.current_dir(folder.work()).stdin(OwnedFd::from(stdin)).stdout(stdout_writer).stderr(stderr_writer);
         restrict(&mut command, host.limits, confinement);
         let leader = command.spawn()?;
-        let process = Self::adopt(host, Profile::Program, group_of(&leader)?, folder, [stdout, stderr])?;
+        let process = Self::adopt(host, Profile::Program, group_of(&leader)?, folder, outputs)?;
         Ok(Launched { process, leader, channel })
     }
 
