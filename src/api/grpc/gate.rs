@@ -11,7 +11,7 @@ use bytes::Bytes;
 use http_body::Frame;
 use http_body_util::StreamBody;
 use parking_lot::Mutex;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 use tonic::{
     Code, Status,
@@ -103,9 +103,21 @@ impl Gate {
         if request.headers().get("grpc-encoding").is_none_or(|encoding| encoding != "gzip") {
             request.headers_mut().remove("grpc-accept-encoding");
         }
-        let Some(deadline) = deadline(request.headers()) else { return self.answer(method, caller, request).await };
-        request.extensions_mut().insert(Deadline(deadline));
-        tokio::time::timeout_at(deadline, self.answer(method, caller, request)).await.map_err(|_| too_late())?
+        self.answer(method, caller, request).await
+    }
+
+    async fn admit_in_place_or_pool(
+        self,
+        method: &'static str,
+        request: http::Request<Body>,
+    ) -> Result<http::Response<Body>, Status> {
+        if method == RUN_HANDOFF || method == STREAM_RUN {
+            return self.admit(method, request).await;
+        }
+        // Ranking a large catalog here would hold up this core's streams.
+        let pool = self.service.cores().pool.clone();
+        let task = AbortOnDropHandle::new(pool.spawn(self.admit(method, request).in_current_span()));
+        task.await.unwrap_or_else(|_| Err(Status::internal("the call crashed")))
     }
 
     /// tonic is given only a message that there is room for, and none of a run's stream.
@@ -160,7 +172,7 @@ impl HttpService<http::Request<Body>> for Gate {
         Poll::Ready(Ok(()))
     }
 
-    fn call(&mut self, request: http::Request<Body>) -> Self::Future {
+    fn call(&mut self, mut request: http::Request<Body>) -> Self::Future {
         let named = request.uri().path().rsplit('/').next();
         let method = METHODS.iter().copied().find(|method| Some(*method) == named).unwrap_or(UNKNOWN);
         let new_span = || {
@@ -179,20 +191,25 @@ impl HttpService<http::Request<Body>> for Gate {
         let span = if telemetry::is_traced(request.headers()) { new_span() } else { tracing::Span::none() };
         telemetry::continue_trace(&span, request.headers());
         let (gate, started) = (self.clone(), Instant::now());
+        let deadline = deadline(request.headers());
+        if let Some(deadline) = deadline {
+            request.extensions_mut().insert(Deadline(deadline));
+        }
         let answer = async move {
-            let response = gate.admit(method, request).await.unwrap_or_else(Status::into_http);
+            let answering = gate.admit_in_place_or_pool(method, request);
+            // The deadline is watched in the task that has tonic's timer, since one on another thread may wake later.
+            let response = match deadline {
+                Some(deadline) => timeout_at(deadline, answering).await.unwrap_or_else(|_| Err(too_late())),
+                None => answering.await,
+            };
+            let response = response.unwrap_or_else(Status::into_http);
             let code = response.headers().get(Status::GRPC_STATUS).map(|code| Code::from_bytes(code.as_bytes()));
             if code.is_some() || method != RUN_HANDOFF {
                 record(method, code.unwrap_or(Code::Ok), started);
             }
             Ok(response)
         };
-        if method == RUN_HANDOFF || method == STREAM_RUN {
-            return Box::pin(answer.instrument(span));
-        }
-        // Ranking a large catalog here would hold up this core's streams.
-        let task = AbortOnDropHandle::new(self.service.cores().pool.spawn(answer.instrument(span)));
-        Box::pin(async { task.await.unwrap_or_else(|_| Ok(Status::internal("the call crashed").into_http())) })
+        Box::pin(answer.instrument(span))
     }
 }
 

@@ -32,7 +32,8 @@ async fn a_deadline_reaches_the_sources_of_a_collection() {
         .args(["-plaintext", "-max-time", "4", "-d", r#"{"skill_hub_keywords": ["slow"]}"#, &server.address])
         .arg("handoff.v1.DelegationService/CollectResources")
         .output();
-    assert!(String::from_utf8(output.await.unwrap().stderr).unwrap().contains("DeadlineExceeded"));
+    let complaint = String::from_utf8(output.await.unwrap().stderr).unwrap();
+    assert!(complaint.contains("DeadlineExceeded"), "{complaint}");
     hub.wait_for(1).await.dropped().await;
 }
 
