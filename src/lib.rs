@@ -58,6 +58,7 @@ impl Builder {
     pub fn run(self) -> std::process::ExitCode {
         resources::documents::serve_if_worker();
         engine::schemas::serve_if_worker();
+        base::limit_arenas();
         store::configure_sqlite();
         cli::main(self.extensions)
     }

@@ -16,7 +16,7 @@ with Client() as client:
         if event.handoff.return_result:
             print(f"{event.handoff.blueprint.name} works for the coordinator", file=sys.stderr)
         elif event.HasField("map_started"):
-            print(f"{event.map_started.items} topics", file=sys.stderr)
+            print(f"{event.map_started.item_count} topics", file=sys.stderr)
         elif event.HasField("warning"):
             print(f"warning: {event.warning.message}", file=sys.stderr)
     print(run.output())

@@ -1,6 +1,8 @@
 //! Wires the layers into a service, for `serve` and for commands that run it in process.
 
 mod serve;
+#[cfg(test)]
+mod tests;
 
 use std::{sync::Arc, time::Duration};
 
@@ -143,7 +145,7 @@ impl App {
         });
         let delegation = Arc::new(Delegation::new(settings.delegation, services.clone()));
         let executor = Executor::new(settings.executor, services.clone(), delegation.clone());
-        let supervisor = Supervisor::new(settings.supervisor, executor, store, settings.memory);
+        let supervisor = Supervisor::new(settings.supervisor, executor, store, settings.memory, cores.clone());
         let service = Service::new(settings.service, services.clone(), delegation, supervisor.clone(), cores);
         Ok(Self { service, supervisor, services })
     }

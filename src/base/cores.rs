@@ -1,12 +1,15 @@
 //! A thread for each core, which serves some of the connections and the runs that they start.
 //!
 //! A chunk of a reply passes through four tasks. In a shared pool each hop may wake another thread, which costs more
-//! than the work.
+//! than the work. A task that proves heavy leaves its core for a pool that serves only such tasks.
 
 use std::{io, sync::Arc, thread, time::Duration};
 
+use futures::future::BoxFuture;
 use tokio::runtime::{Builder, Handle};
 use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::heavy;
 
 /// How many more tasks than the idlest a core may have before its new runs go there. A run has about four.
 const TOLERATED_LEAD: usize = 64;
@@ -16,6 +19,7 @@ pub struct Cores {
     /// The shared pool, for background work and for calls that are not runs.
     pub pool: Handle,
     each: Arc<[Handle]>,
+    heavy_pool: Option<Handle>,
 }
 
 /// Ends the cores' tasks when it is dropped. Sockets and pipes that were opened on them work only until then.
@@ -27,22 +31,27 @@ pub struct Threads {
 impl Cores {
     /// Leaves everything to the current runtime.
     pub fn shared() -> Self {
-        Self { pool: Handle::current(), each: [Handle::current()].into() }
+        Self { pool: Handle::current(), each: [Handle::current()].into(), heavy_pool: None }
     }
 
     pub fn start() -> io::Result<(Self, Threads)> {
         let (pool, stop) = (Handle::current(), CancellationToken::new());
         let mut threads = Threads { stop: Some(stop.clone().drop_guard()), threads: Vec::new() };
-        let mut each = Vec::new();
-        for _ in 0..pool.metrics().num_workers() {
-            let (runtime, stop) = (Builder::new_current_thread().enable_all().build()?, stop.clone());
-            each.push(runtime.handle().clone());
-            threads.threads.push(thread::Builder::new().name("core".into()).spawn(move || {
+        let mut launch = |name: &str, builder: &mut Builder| {
+            let (runtime, stop) = (builder.enable_all().build()?, stop.clone());
+            let handle = runtime.handle().clone();
+            threads.threads.push(thread::Builder::new().name(name.into()).spawn(move || {
                 runtime.block_on(stop.cancelled());
                 runtime.shutdown_timeout(Duration::from_secs(1));
             })?);
-        }
-        Ok((Self { pool, each: each.into() }, threads))
+            io::Result::Ok(handle)
+        };
+        let count = pool.metrics().num_workers();
+        let each = (0..count).map(|_| launch("core", &mut Builder::new_current_thread())).collect::<Result<_, _>>()?;
+        let mut builder = Builder::new_multi_thread();
+        builder.worker_threads(count).thread_name("heavy").on_thread_start(heavy::giving_way());
+        let heavy_pool = launch("heavy", &mut builder)?;
+        Ok((Self { pool, each, heavy_pool: Some(heavy_pool) }, threads))
     }
 
     pub fn each(&self) -> &[Handle] {
@@ -56,8 +65,16 @@ impl Cores {
         idlest.filter(|idlest| tasks(idlest) + TOLERATED_LEAD < tasks(&here)).map_or(here.clone(), Handle::clone)
     }
 
+    /// Runs a task of a run on `core`, for as long as it is light.
+    pub fn spawn(&self, core: &Handle, task: impl Future<Output = ()> + Send + 'static) {
+        match self.heavy_pool.clone().filter(|pool| pool.id() != core.id()) {
+            Some(pool) => core.spawn(heavy::run_while_light(Box::pin(task), pool)),
+            None => core.spawn(Box::pin(task) as BoxFuture<'static, ()>),
+        };
+    }
+
     pub fn tasks(&self) -> usize {
-        self.each.iter().chain([&self.pool]).map(tasks).sum()
+        self.each.iter().chain([&self.pool]).chain(&self.heavy_pool).map(tasks).sum()
     }
 }
 

@@ -1,10 +1,12 @@
 //! What every layer shares: errors, ids, usage, settings, telemetry and HTTP clients. It imports no other layer.
 
+mod allocator;
 mod blocking;
 mod capacity;
 mod cores;
 pub mod dotenv;
 mod error;
+mod heavy;
 mod http;
 mod ids;
 mod memory;
@@ -18,10 +20,12 @@ mod text;
 mod usage;
 mod values;
 
+pub use allocator::limit_arenas;
 pub use blocking::{Stopped, blocking};
 pub use capacity::{Capacity, Full, Hold};
 pub use cores::Cores;
 pub use error::{Failure, FailureCode, Problem, Refusal, RefusalKind};
+pub use heavy::step_aside;
 pub use http::LazyClient;
 pub use ids::{Tenant, new_id, sha256_hex};
 pub use memory::Memory;

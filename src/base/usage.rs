@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 /// What was used of one model.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,18 +56,46 @@ impl Tokens {
     }
 }
 
-/// What was used, by model name.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Usage(pub BTreeMap<String, Tokens>);
+/// What was used, in order of the models' names. A live run has several of these, most with one model, and a map would
+/// take a kilobyte for that.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(from = "BTreeMap<String, Tokens>")]
+pub struct Usage(Vec<(String, Tokens)>);
+
+impl From<BTreeMap<String, Tokens>> for Usage {
+    fn from(by_model: BTreeMap<String, Tokens>) -> Self {
+        Self(by_model.into_iter().collect())
+    }
+}
+
+impl Serialize for Usage {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|(model, tokens)| (model, tokens)))
+    }
+}
 
 impl Usage {
+    pub fn of(model: &str, tokens: Tokens) -> Self {
+        Self(vec![(model.to_owned(), tokens)])
+    }
+
+    pub fn by_model(&self) -> &[(String, Tokens)] {
+        &self.0
+    }
+
     pub fn add(&mut self, model: &str, tokens: &Tokens) {
-        self.0.entry(model.to_owned()).or_default().add(tokens);
+        match self.0.binary_search_by(|(name, _)| name.as_str().cmp(model)) {
+            Ok(index) => self.0[index].1.add(tokens),
+            Err(index) => {
+                self.0.reserve_exact(1);
+                self.0.insert(index, (model.to_owned(), *tokens));
+            }
+        }
     }
 
     pub fn total(&self) -> Tokens {
         let mut total = Tokens::default();
-        self.0.values().for_each(|tokens| total.add(tokens));
+        self.0.iter().for_each(|(_, tokens)| total.add(tokens));
         total
     }
 }

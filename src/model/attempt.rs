@@ -2,7 +2,10 @@
 
 use bytes::Bytes;
 use futures::TryStreamExt;
-use reqwest::header::{ACCEPT, CONTENT_TYPE};
+use reqwest::{
+    Response,
+    header::{ACCEPT, CONTENT_TYPE},
+};
 use secrecy::SecretString;
 use tracing::{Instrument, Span, field::Empty};
 
@@ -91,6 +94,16 @@ impl Attempt<'_> {
         decoder: &mut dyn Decoder,
         assembly: &mut Assembly<'_>,
     ) -> Result<(), Fault> {
+        let limits = &self.endpoint.limits;
+        // Boxed, so that a reply does not keep room for its request while it streams.
+        let body = Box::pin(self.send(body, span)).await?.bytes_stream();
+        self.pacer.accepted();
+        let room = stream::Room { hold: self.endpoint.memory.hold(self.tenant), patience: limits.idle_timeout };
+        stream::read(body.map_err(|error| Fault::transport(error, limits)), decoder, assembly, &room).await
+    }
+
+    /// The response, if its status is a success.
+    async fn send(&self, body: Bytes, span: &Span) -> Result<Response, Fault> {
         let Endpoint { settings, limits, .. } = self.endpoint;
         let api = self.outgoing.api();
         let mut request = self.endpoint.client().await?.post(settings.url_of(api)).body(body);
@@ -107,10 +120,7 @@ impl Attempt<'_> {
 
         let mut response = client.execute(request).await.map_err(|error| Fault::transport(error, limits))?;
         if response.status().is_success() {
-            self.pacer.accepted();
-            let room = stream::Room { hold: self.endpoint.memory.hold(self.tenant), patience: limits.idle_timeout };
-            let body = response.bytes_stream().map_err(|error| Fault::transport(error, limits));
-            return stream::read(body, decoder, assembly, &room).await;
+            return Ok(response);
         }
         let mut words = Vec::new();
         // The status is worth reporting even if its body breaks off.

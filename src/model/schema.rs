@@ -93,7 +93,7 @@ impl Rewriter {
 
 fn is_portable(schema: &Value) -> bool {
     let Some(fields) = schema.as_object() else { return true };
-    let is_typed_union = fields.contains_key("type") && fields.contains_key("anyOf");
+    let is_typed_union = fields.keys().filter(|key| *key == "type" || *key == "anyOf").count() == 2;
     !is_typed_union
         && fields.iter().all(|(key, value)| match (key.as_str(), value) {
             ("type", types) => !types.is_array(),

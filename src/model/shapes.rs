@@ -12,15 +12,24 @@ const ANY_VALUE_STEPS: usize = 50;
 
 /// Whether [`state`] would change nothing.
 pub fn are_stated(schema: &Value) -> bool {
-    let has_items = match &schema["items"] {
-        Value::Null => schema["type"] != "array",
-        Value::Array(_) => true,
-        items => are_stated(items),
-    };
-    (schema.get("type").is_some() || schema.get("anyOf").is_some())
-        && has_items
-        && schema["properties"].as_object().into_iter().flat_map(Map::values).all(are_stated)
-        && schema["anyOf"].as_array().into_iter().flatten().all(are_stated)
+    // This runs for every tool of every request, and one pass costs far less than looking each keyword up.
+    let (mut is_typed, mut is_list, mut has_items) = (false, false, false);
+    for (key, value) in schema.as_object().into_iter().flatten() {
+        is_typed |= key == "type" || key == "anyOf";
+        is_list |= key == "type" && value == "array";
+        has_items |= key == "items" && !value.is_null();
+        let are_inner_stated = match (key.as_str(), value) {
+            ("items", Value::Null | Value::Array(_)) => true,
+            ("items", items) => are_stated(items),
+            ("properties", Value::Object(schemas)) => schemas.values().all(are_stated),
+            ("anyOf", Value::Array(schemas)) => schemas.iter().all(are_stated),
+            _ => true,
+        };
+        if !are_inner_stated {
+            return false;
+        }
+    }
+    is_typed && (has_items || !is_list)
 }
 
 /// `None` once the steps have run out.

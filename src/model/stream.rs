@@ -20,6 +20,8 @@ const TRAILER_WAIT: Duration = Duration::from_secs(5);
 const CLOSE_WAIT: Duration = Duration::from_millis(100);
 /// Room for JSON's overhead, and for the many events of one read, above the limit on a reply.
 const WIRE_SLACK: usize = 1 << 20;
+/// One read may bring thousands of events, and the other runs of the core wait while they are decoded.
+const EVENTS_BETWEEN_YIELDS: usize = 256;
 
 /// A reply's room in memory. While it waits for more, the rest of the reply stays with the provider.
 pub struct Room {
@@ -105,7 +107,14 @@ async fn read_events(
         async move { room.grow_for(held).await.map(|()| bytes) }
     }));
     let watched = stream::poll_fn(|context| {
-        let is_stopped = fed.lock().stopped;
+        let is_stopped = {
+            let mut fed = fed.lock();
+            // The last bytes keep the connection's former buffer alive, and only a line that is cut off needs them.
+            if fed.latest.ends_with(b"\n") && !fed.stopped {
+                fed.latest = Bytes::new();
+            }
+            fed.stopped
+        };
         if is_stopped { std::task::Poll::Ready(None) } else { body.as_mut().poll_next(context) }
     });
     let watched = watched.map(|bytes| {
@@ -118,8 +127,12 @@ async fn read_events(
     let ending = stream::iter([Ok(Bytes::from_static(b"\n\n"))]);
     let mut events = SseStream::from_bytes_stream(watched.chain(ending));
 
-    let mut broken = None;
+    let (mut broken, mut count) = (None, 0_usize);
     while !assembly.done {
+        count += 1;
+        if count.is_multiple_of(EVENTS_BETWEEN_YIELDS) {
+            tokio::task::yield_now().await;
+        }
         let event = match assembly.finish_reason {
             Some(_) => timeout(TRAILER_WAIT, events.next()).await.unwrap_or_default(),
             None => events.next().await,

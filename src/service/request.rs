@@ -160,6 +160,7 @@ impl Service {
             detach: given.detach,
             if_busy: given.if_busy,
             request,
+            prepared: Default::default(),
             attachments,
             inheritance: None,
         };

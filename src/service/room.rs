@@ -3,7 +3,10 @@
 use bytes::Bytes;
 
 use super::{Caller, Service};
-use crate::base::{Hold, Memory, Refusal};
+use crate::base::{Hold, Memory, Refusal, step_aside};
+
+/// Reading, hashing and storing a larger message takes some milliseconds.
+const MAX_LIGHT_BYTES: usize = 512 << 10;
 
 /// Room for one message, from its first byte until it has been dealt with.
 pub struct Room {
@@ -29,7 +32,16 @@ impl Room {
             Arrival::Request => self.hold.try_grow_to(bytes),
             Arrival::Answer => self.hold.grow_to(bytes, Memory::WAIT).await,
         };
-        grown.map_err(Memory::refusal)
+        grown.map_err(Memory::refusal)?;
+        self.step_aside_if_large().await;
+        Ok(())
+    }
+
+    /// The task that deals with a large message is a heavy one, and so is a run that it starts.
+    pub(super) async fn step_aside_if_large(&self) {
+        if self.hold.size() > MAX_LIGHT_BYTES * Self::COPIES {
+            step_aside().await;
+        }
     }
 
     /// What a run keeps of its start: the request, and the prompt that is made of it.

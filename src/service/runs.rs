@@ -13,6 +13,7 @@ pub use crate::engine::supervisor::Input;
 use crate::{
     base::{Refusal, RefusalKind, RunState, new_id, shorten},
     engine::{
+        agent::PreparedNodes,
         delegation::Author,
         format::{Answer, Team},
         supervisor::{self, Following, Listener, LiveRun, Start},
@@ -74,7 +75,7 @@ impl Service {
             }
             drop(permit);
         };
-        self.cores.for_run().spawn(task.in_current_span());
+        self.cores.spawn(&self.cores.for_run(), task.in_current_span());
         Ok(receiver)
     }
 
@@ -121,6 +122,7 @@ impl Service {
 
     /// Starts a run, or joins the one that an equal request with the same ids started. `room` is what the request came in.
     pub async fn start(&self, caller: &Caller, request: StartRun, room: &Room) -> Result<JoinedRun, Refusal> {
+        room.step_aside_if_large().await;
         let CheckedStart { may_be_retry, target, task, forking, mut start } = self.check_start(caller, request).await?;
         let listener = Listener::new(false);
         let permit = self.supervisor.admit_run(&start.tenant, room.kept_bytes());
@@ -148,8 +150,8 @@ impl Service {
             Some(forking) => Some(Box::pin(self.read_original(caller, forking, &mut start)).await?),
             None => None,
         };
-        let mut team =
-            self.bind_target(caller, target, forked.as_ref().map(|forked| forked.head.session), &mut start).await?;
+        let original = forked.as_ref().map(|forked| forked.head.session);
+        let (mut team, prepared) = self.bind_target(caller, target, original, &mut start).await?;
         let task = task.or_else(|| forked.as_ref()?.message_as_task.clone());
         if let (Some(team), Some(task)) = (&mut team, task) {
             team.blueprint.task = task;
@@ -159,28 +161,28 @@ impl Service {
                 permit.keep_request(room.kept_bytes() + forked.bytes);
                 Box::pin(self.seed_fork(forked, team, &mut start)).await?;
             }
-            None => start.request.team = team.map(Arc::new),
+            None => (start.request.team, start.prepared) = (team.map(Arc::new), prepared),
         }
         self.check_cost_cap(&start.request)?;
         let (head, live) = self.supervisor.start(start, &listener, permit).await?;
         Ok(JoinedRun { listener, head, live, after_sequence: 0 })
     }
 
-    /// `None` for the coordinator. A fork finds an agent in its `original` session.
+    /// No team for the coordinator. A fork finds an agent in its `original` session.
     async fn bind_target(
         &self,
         caller: &Caller,
         target: Target,
         original: Option<SessionKey>,
         start: &mut Start,
-    ) -> Result<Option<Team>, Refusal> {
+    ) -> Result<(Option<Team>, PreparedNodes), Refusal> {
         let open = || self.open_session(caller, &start.session_id, Durable::WithJournal);
         let main_models = &start.request.main_models;
-        let (session, team) = match target {
-            Target::Coordinator => return Ok(None),
+        let (session, (team, prepared)) = match target {
+            Target::Coordinator => return Ok(Default::default()),
             Target::Agent(name) => {
                 let session = open().await?.session;
-                (session, self.delegation.agent(original.unwrap_or(session), &name).await?)
+                (session, (self.delegation.agent(original.unwrap_or(session), &name).await?, PreparedNodes::new()))
             }
             Target::Team(name) => {
                 let scope = open().await?;
@@ -199,7 +201,7 @@ impl Service {
             }
         };
         start.session = Some(session);
-        Ok(Some(team))
+        Ok((Some(team), prepared))
     }
 
     pub async fn resume(&self, caller: &Caller, request: ResumeRun) -> Result<JoinedRun, Refusal> {

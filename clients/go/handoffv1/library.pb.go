@@ -712,7 +712,7 @@ func (x *DeleteTeamRequest) GetName() string {
 type DeleteTeamResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// How many versions were deleted.
-	Versions      uint32 `protobuf:"varint,1,opt,name=versions,proto3" json:"versions,omitempty"`
+	VersionCount  uint32 `protobuf:"varint,1,opt,name=version_count,json=versionCount,proto3" json:"version_count,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -747,9 +747,9 @@ func (*DeleteTeamResponse) Descriptor() ([]byte, []int) {
 	return file_handoff_v1_library_proto_rawDescGZIP(), []int{10}
 }
 
-func (x *DeleteTeamResponse) GetVersions() uint32 {
+func (x *DeleteTeamResponse) GetVersionCount() uint32 {
 	if x != nil {
-		return x.Versions
+		return x.VersionCount
 	}
 	return 0
 }
@@ -800,9 +800,9 @@ const file_handoff_v1_library_proto_rawDesc = "" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12,\n" +
 	"\x05notes\x18\x03 \x03(\v2\x16.handoff.v1.SourceNoteR\x05notes\"'\n" +
 	"\x11DeleteTeamRequest\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\"0\n" +
-	"\x12DeleteTeamResponse\x12\x1a\n" +
-	"\bversions\x18\x01 \x01(\rR\bversionsB*Z(example.com/handoff/clients/go/handoffv1b\x06proto3"
+	"\x04name\x18\x01 \x01(\tR\x04name\"9\n" +
+	"\x12DeleteTeamResponse\x12#\n" +
+	"\rversion_count\x18\x01 \x01(\rR\fversionCountB*Z(example.com/handoff/clients/go/handoffv1b\x06proto3"
 
 var (
 	file_handoff_v1_library_proto_rawDescOnce sync.Once

@@ -625,8 +625,8 @@ type UsageGroup struct {
 	// The sum of what each had used when it ended or was last suspended.
 	Usage *Usage `protobuf:"bytes,3,opt,name=usage,proto3" json:"usage,omitempty"`
 	// The sum of the times from start to finish, waiting included: of a node's executions, or else of the runs. Absent for a model.
-	Time *durationpb.Duration `protobuf:"bytes,4,opt,name=time,proto3" json:"time,omitempty"`
-	// How many executions or runs have finished, and so count in the time.
+	Duration *durationpb.Duration `protobuf:"bytes,4,opt,name=duration,proto3" json:"duration,omitempty"`
+	// How many executions or runs have finished, and so count in the duration.
 	Finished      uint64 `protobuf:"varint,5,opt,name=finished,proto3" json:"finished,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -683,9 +683,9 @@ func (x *UsageGroup) GetUsage() *Usage {
 	return nil
 }
 
-func (x *UsageGroup) GetTime() *durationpb.Duration {
+func (x *UsageGroup) GetDuration() *durationpb.Duration {
 	if x != nil {
-		return x.Time
+		return x.Duration
 	}
 	return nil
 }
@@ -762,13 +762,13 @@ const file_handoff_v1_records_proto_rawDesc = "" +
 	"\x10GetUsageResponse\x12,\n" +
 	"\x05total\x18\x01 \x01(\v2\x16.handoff.v1.UsageGroupR\x05total\x12.\n" +
 	"\x06groups\x18\x02 \x03(\v2\x16.handoff.v1.UsageGroupR\x06groups\x12&\n" +
-	"\x0fnext_page_token\x18\x03 \x01(\tR\rnextPageToken\"\xa6\x01\n" +
+	"\x0fnext_page_token\x18\x03 \x01(\tR\rnextPageToken\"\xae\x01\n" +
 	"\n" +
 	"UsageGroup\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x12\n" +
 	"\x04runs\x18\x02 \x01(\x04R\x04runs\x12'\n" +
-	"\x05usage\x18\x03 \x01(\v2\x11.handoff.v1.UsageR\x05usage\x12-\n" +
-	"\x04time\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x04time\x12\x1a\n" +
+	"\x05usage\x18\x03 \x01(\v2\x11.handoff.v1.UsageR\x05usage\x125\n" +
+	"\bduration\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\bduration\x12\x1a\n" +
 	"\bfinished\x18\x05 \x01(\x04R\bfinished*\xad\x01\n" +
 	"\rUsageGrouping\x12\x1e\n" +
 	"\x1aUSAGE_GROUPING_UNSPECIFIED\x10\x00\x12\x18\n" +
@@ -827,7 +827,7 @@ var file_handoff_v1_records_proto_depIdxs = []int32{
 	6,  // 14: handoff.v1.GetUsageResponse.total:type_name -> handoff.v1.UsageGroup
 	6,  // 15: handoff.v1.GetUsageResponse.groups:type_name -> handoff.v1.UsageGroup
 	12, // 16: handoff.v1.UsageGroup.usage:type_name -> handoff.v1.Usage
-	14, // 17: handoff.v1.UsageGroup.time:type_name -> google.protobuf.Duration
+	14, // 17: handoff.v1.UsageGroup.duration:type_name -> google.protobuf.Duration
 	18, // [18:18] is the sub-list for method output_type
 	18, // [18:18] is the sub-list for method input_type
 	18, // [18:18] is the sub-list for extension type_name

@@ -1450,7 +1450,7 @@ func (x *NodeStarted) GetReused() bool {
 type MapStarted struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// How many items there are.
-	Items         uint32 `protobuf:"varint,1,opt,name=items,proto3" json:"items,omitempty"`
+	ItemCount     uint32 `protobuf:"varint,1,opt,name=item_count,json=itemCount,proto3" json:"item_count,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1485,9 +1485,9 @@ func (*MapStarted) Descriptor() ([]byte, []int) {
 	return file_handoff_v1_run_proto_rawDescGZIP(), []int{13}
 }
 
-func (x *MapStarted) GetItems() uint32 {
+func (x *MapStarted) GetItemCount() uint32 {
 	if x != nil {
-		return x.Items
+		return x.ItemCount
 	}
 	return 0
 }
@@ -2746,10 +2746,11 @@ const file_handoff_v1_run_proto_rawDesc = "" +
 	"\x13parent_execution_id\x18\x01 \x01(\tR\x11parentExecutionId\x12\x1c\n" +
 	"\titeration\x18\x02 \x01(\rR\titeration\x12\x16\n" +
 	"\x06answer\x18\x03 \x01(\bR\x06answer\x12\x16\n" +
-	"\x06reused\x18\x04 \x01(\bR\x06reused\"\"\n" +
+	"\x06reused\x18\x04 \x01(\bR\x06reused\"+\n" +
 	"\n" +
-	"MapStarted\x12\x14\n" +
-	"\x05items\x18\x01 \x01(\rR\x05items\"Q\n" +
+	"MapStarted\x12\x1d\n" +
+	"\n" +
+	"item_count\x18\x01 \x01(\rR\titemCount\"Q\n" +
 	"\bQuestion\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\x12\x18\n" +

@@ -224,7 +224,7 @@ def test_a_saved_teams_runs_are_listed_inspected_and_summed(client, tmp_path):
         run = client.run("Why is the sky blue?", team="desk", labels=labels)
         run.result()
         started.insert(0, run.run_id)
-    assert client.stub.DeleteTeam(v1.DeleteTeamRequest(name="desk")).versions == 1
+    assert client.stub.DeleteTeam(v1.DeleteTeamRequest(name="desk")).version_count == 1
     assert [run.run_id for run in client.runs(labels=labels, since=began, page_size=2)] == started
     assert list(client.runs(labels=labels, until=began)) == []
     assert client.inspect(started[0]).executions[0].node == "a"

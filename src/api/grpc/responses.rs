@@ -21,10 +21,13 @@ pub fn unary(body: Body, service: Service, caller: Caller) -> Body {
 }
 
 pub fn stream(body: Body, service: Service, caller: Caller) -> Body {
-    // tonic's buffer keeps the size of the largest piece that it has encoded.
+    // tonic's buffer may keep the size of the largest piece that it has encoded.
     let buffer = service.stream_buffer(&caller);
+    // While a piece is alive, tonic follows a full buffer with a small new one. It would otherwise reuse the large one.
+    let mut last_piece = None;
     Body::new(body.map_frame(move |frame| {
         frame.map_data(|data| {
+            last_piece.replace(data.clone());
             if data.len() <= Memory::UNCOUNTED_BYTES {
                 return data;
             }

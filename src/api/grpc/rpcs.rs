@@ -208,8 +208,8 @@ impl DelegationService for Service {
 
     async fn delete_team(&self, request: Request<wire::DeleteTeamRequest>) -> Reply<wire::DeleteTeamResponse> {
         let (caller, request) = split(request)?;
-        let versions = Service::delete_team(self, &caller, &request.name).await? as u32;
-        Ok(Response::new(wire::DeleteTeamResponse { versions }))
+        let version_count = Service::delete_team(self, &caller, &request.name).await? as u32;
+        Ok(Response::new(wire::DeleteTeamResponse { version_count }))
     }
 
     async fn get_model_call(&self, request: Request<wire::GetModelCallRequest>) -> Reply<wire::GetModelCallResponse> {

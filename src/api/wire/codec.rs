@@ -8,7 +8,7 @@ use tonic_prost::{ProstCodec, ProstDecoder, ProstEncoder};
 
 /// Every open stream has two buffers, and most messages are deltas.
 fn buffers() -> BufferSettings {
-    BufferSettings::new(1 << 10, 32 << 10)
+    BufferSettings::new(512, 32 << 10)
 }
 
 pub struct Codec<T, U>(PhantomData<(T, U)>);

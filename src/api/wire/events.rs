@@ -41,7 +41,7 @@ fn event(entry: &Entry) -> Option<Event> {
             let blueprint = Some(blueprints::to_proto(&subteam.team.blueprint));
             Event::Handoff(wire::Handoff { blueprint, return_result: true })
         }
-        Fact::Items(items) => Event::MapStarted(wire::MapStarted { items: items.len() as u32 }),
+        Fact::Items(items) => Event::MapStarted(wire::MapStarted { item_count: items.len() as u32 }),
         Fact::Question(question) => {
             let UserQuestion { call_id, text, choices } = UserQuestion::clone(question);
             Event::Question(wire::Question { call_id, text, choices })
@@ -142,7 +142,7 @@ pub fn state(state: RunState) -> wire::RunState {
 
 pub fn usage(usage: &Usage) -> wire::Usage {
     let total = usage.total();
-    let models = usage.0.iter().map(|(model, tokens)| wire::ModelUsage {
+    let models = usage.by_model().iter().map(|(model, tokens)| wire::ModelUsage {
         model: model.clone(),
         model_calls: tokens.calls,
         input_tokens: tokens.input,

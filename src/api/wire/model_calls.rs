@@ -23,7 +23,7 @@ pub fn response(record: ModelCallRecord) -> wire::GetModelCallResponse {
         request_json,
         reply,
         error,
-        usage: Some(events::usage(&Usage([(model.clone(), used)].into()))),
+        usage: Some(events::usage(&Usage::of(&model, used))),
         model,
         node,
         call_count,

@@ -125,7 +125,7 @@ pub fn usage_page(UsagePage { total, groups, next_page_token }: UsagePage) -> wi
         key,
         runs,
         usage: Some(events::usage(&usage)),
-        time: time.and_then(|time| time.try_into().ok()),
+        duration: time.and_then(|time| time.try_into().ok()),
         finished,
     };
     let total = Some(group((String::new(), total)));

@@ -109,7 +109,7 @@ async fn show(client: &mut Client, name: String, json: bool) -> Outcome {
 
 async fn delete(client: &mut Client, name: String, json: bool) -> Outcome {
     let deleted = client.delete_team(DeleteTeamRequest { name: name.clone() }).await.map_err(explain)?.into_inner();
-    match deleted.versions {
+    match deleted.version_count {
         _ if json => print_json("DeleteTeamResponse", &[deleted]),
         0 => Err(format!("the library has no team {name:?}")),
         count => terminal::print(&format!("deleted {} of {name}", counted(count, "version"))),

@@ -66,7 +66,7 @@ pub async fn usage(
         let mut table =
             Table::new([heading.as_str(), ">RUNS"].into_iter().chain(table::FIGURES).chain([">TIME", ">MEAN"]));
         for group in sums.groups.iter().chain([&total]) {
-            let time = group.time.and_then(|time| Duration::try_from(time).ok());
+            let time = group.duration.and_then(|time| Duration::try_from(time).ok());
             let mean = time.and_then(|time| time.checked_div(group.finished.try_into().ok()?));
             let cells = [table::or_none(&group.key), group.runs.to_string()].into_iter();
             table.add(cells.chain(table::figures(group.usage.as_ref())).chain([time, mean].map(table::seconds)));

@@ -148,7 +148,7 @@ fn step(event: &Event, tree: &Tree) -> Option<String> {
             format!("started round {}", started.iteration.saturating_add(1))
         }
         Event::NodeStarted(_) => "started".to_owned(),
-        Event::MapStarted(map) => format!("has {}", counted(map.items, "item")),
+        Event::MapStarted(map) => format!("has {}", counted(map.item_count, "item")),
         Event::Question(question) => format!("asks: {}", brief(&question.text)),
         Event::MessageDelivered(_) => "read a message".to_owned(),
         Event::NodeRetrying(retry) => format!("retrying: {}", brief(&retry.reason)),

@@ -106,7 +106,7 @@ impl Row {
                 (self.starts, self.running, self.changed) = (self.starts + 1, self.running + 1, events);
                 self.remark.clear();
             }
-            Event::MapStarted(map) => self.items.get_or_insert_default().all += u64::from(map.items),
+            Event::MapStarted(map) => self.items.get_or_insert_default().all += u64::from(map.item_count),
             Event::TextDelta(_) | Event::ReasoningDelta(_) => self.remark.clear(),
             Event::NodeRetrying(retry) => self.remark = remark(&format!("retrying: {}", retry.reason)),
             Event::MessageDelivered(_) => self.remark = "read a message".to_owned(),

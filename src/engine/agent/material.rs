@@ -41,9 +41,12 @@ impl Tag {
 pub fn defuse(text: &str) -> Cow<'_, str> {
     let mut defused = String::new();
     let mut copied = 0;
-    for (at, bracket) in text.match_indices(BRACKETS) {
-        let after = at + bracket.len();
-        if begins_with_prefix(&text[after..]) {
+    // Every other bracket is outside ASCII. Passing over the rest as bytes is many times quicker than decoding it.
+    let starts = text.bytes().enumerate().filter(|(_, byte)| *byte == b'<' || *byte >= 0xc0);
+    for (at, _) in starts {
+        let Some(rest) = text[at..].strip_prefix(BRACKETS) else { continue };
+        let after = text.len() - rest.len();
+        if begins_with_prefix(rest) {
             defused.push_str(&text[copied..at]);
             defused.push_str("&lt;");
             copied = after;

@@ -45,7 +45,7 @@ pub use files::read_store;
 pub use led::{Form, LedSteps, MAX_PRELOADED_SKILLS};
 pub use output_schema::OutputSchema;
 pub use place::{Draft, LoopPart, Reader, Review, Round};
-pub use prepare::{NodePreparer, PreparedNode};
+pub use prepare::{NodePreparer, PreparedNode, PreparedNodes};
 pub use routes::Routes;
 pub use subteams::{DELEGATE, Delegates, RETURN_RESULT, Returned, SubteamRunner, wants_result};
 pub use transcript::shown_task;

@@ -1,7 +1,10 @@
 //! Turns what an LLM node binds into its instruction, model and tools. Creating a team and running it share this, so
 //! that what is created can run.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use super::{OutputSchema, RESERVED_TOOLS, ask_user::ASK_USER, subteams::DELEGATE};
 use crate::{
@@ -58,6 +61,9 @@ impl PreparedNode {
         of_run.iter().filter(|spec| self.client_tools.as_ref().is_none_or(|names| names.contains(&spec.name)))
     }
 }
+
+/// By index in `Blueprint::nodes`.
+pub type PreparedNodes = HashMap<usize, PreparedNode>;
 
 /// The problems have the node's bare field names.
 type Unprepared = Unbindable<Vec<Problem>>;
@@ -138,6 +144,12 @@ impl NodePreparer<'_> {
                 Err(Unbindable::Because(problems.into_iter().chain(selected.err().into_iter().flatten()).collect()))
             }
         }
+    }
+
+    /// Takes a node that was prepared before the run's client tools were counted.
+    pub fn take_over(&self, llm: &LlmNode, node: PreparedNode) -> Result<PreparedNode, Unprepared> {
+        let problems = self.check_tools(llm, &node.tools);
+        if problems.is_empty() { Ok(node) } else { Err(Unbindable::Because(problems)) }
     }
 
     fn check_tools(&self, llm: &LlmNode, tools: &[Arc<dyn Tool>]) -> Vec<Problem> {

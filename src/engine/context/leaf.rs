@@ -27,6 +27,6 @@ pub struct Leaf {
 #[async_trait]
 pub trait LeafFactory: Send + Sync {
     /// Called when the agent is created, and whenever a run of it starts or resumes, so it should give the same result
-    /// each time. An error fails the blueprint or the run.
+    /// each time. A saved team is created as its run starts, so one call serves for both. An error fails the blueprint or the run.
     async fn build(&self, leaf: Leaf) -> Result<Leaf, String>;
 }

@@ -8,7 +8,7 @@ use crate::{
     base::{Problem, shorten},
     blueprint::{self, Blueprint, Compiled, Limits, LlmNode},
     engine::{
-        agent::NodePreparer,
+        agent::{NodePreparer, PreparedNodes},
         context::{RunContext, Services, SessionScope},
         format::{Binding, Snapshot, Team, llm_nodes},
     },
@@ -66,13 +66,15 @@ pub struct Verdict {
     pub team: Option<Team>,
     pub problems: Vec<Problem>,
     pub warnings: Vec<Problem>,
+    /// Preparing a node is part of judging it, and a run that starts at once need not do it again.
+    pub prepared: PreparedNodes,
 }
 
 impl Binder<'_> {
     /// Judges a well-formed blueprint, with paths under `field`.
     pub async fn bind(&self, blueprint: &Blueprint, field: &str) -> store::Result<Verdict> {
         let Compiled { plan, problems, warnings } = blueprint::compile(blueprint, field, self.limits);
-        let mut verdict = Verdict { team: None, problems, warnings };
+        let mut verdict = Verdict { problems, warnings, ..Verdict::default() };
         if let Some(plan) = &plan {
             let flaws = |model_calls| blueprint::flaws(blueprint, plan, field, model_calls);
             match self.author {
@@ -88,6 +90,7 @@ impl Binder<'_> {
             let node_field = format!("{field}.nodes[{index}]");
             verdict.problems.extend(under(&node_field, found.problems));
             verdict.warnings.extend(under(&node_field, found.warnings));
+            verdict.prepared.extend(found.prepared);
             if !binding.pins.is_empty() || !binding.python.is_empty() {
                 bindings.insert(index, binding);
             }
@@ -165,6 +168,7 @@ impl Binder<'_> {
                 {
                     found.problems.push(Problem::new("model_name", reason));
                 }
+                found.prepared.insert(index, prepared);
             }
             Err(Unbindable::Because(problems) | Unbindable::NotNow(problems)) => found.problems.extend(problems),
             Err(Unbindable::Store(error)) => return Err(error),

@@ -11,6 +11,7 @@ use crate::{
     base::{Problem, Refusal, RefusalKind, shorten},
     blueprint::{self, Blueprint, CreateRequest},
     engine::{
+        agent::PreparedNodes,
         context::SessionScope,
         format::{AgentResult, AgentStatus, Created, Digest, Team},
     },
@@ -28,12 +29,11 @@ impl Delegation {
         author: Author<'_>,
     ) -> Result<Created, Refusal> {
         let id = request.collection_id.as_str();
-        let digest = Digest::of_creation(request);
         let snapshot = match id {
             "" => None,
             id => match self.snapshots.get(scope.session, id).await? {
                 Collection::Open(snapshot) => Some(snapshot),
-                Collection::Spent(spent) => return repeat(&spent, &digest),
+                Collection::Spent(spent) => return repeat(&spent, request),
             },
         };
         let binder = self.binder(scope, snapshot.as_deref().map_or(Refs::Offline, Refs::Collected), author);
@@ -61,14 +61,14 @@ impl Delegation {
             if snapshot.is_some()
                 && let Some(spent) = self.snapshots.spent(scope.session, id).await?
             {
-                return repeat(&spent, &digest);
+                return repeat(&spent, request);
             }
             return Ok(Created { handoff_to: String::new(), results, team: None });
         }
 
         let created = Created { handoff_to: request.handoff_to.clone(), results, team: None };
         let agents = teams().map(new_agent).collect::<store::Result<_>>()?;
-        let spent = Spent { request_digest: digest.current.clone(), result: store::encode(&created)? };
+        let spent = Spent { request_digest: Digest::current_of_creation(request), result: store::encode(&created)? };
         let spend = snapshot.is_some().then(|| (id.to_owned(), spent));
         let registered = self.services.store.register(scope.session, spend, agents, scope.durable).await?;
         self.snapshots.forget(scope.session, id);
@@ -77,7 +77,7 @@ impl Delegation {
                 let team = verdicts.into_iter().filter_map(|verdict| verdict.team).find(is_target);
                 Ok(Created { team, ..created })
             }
-            Registered::AlreadySpent(spent) => repeat(&spent, &digest),
+            Registered::AlreadySpent(spent) => repeat(&spent, request),
             Registered::CollectionGone => Err(snapshots::unknown(id)),
         }
     }
@@ -88,10 +88,10 @@ impl Delegation {
         scope: &SessionScope,
         blueprint: &Blueprint,
         main_models: &[String],
-    ) -> Result<Team, Refusal> {
-        let verdict =
+    ) -> Result<(Team, PreparedNodes), Refusal> {
+        let Verdict { team, problems, prepared, .. } =
             self.binder(scope, Refs::Catalog, Author::Caller(main_models)).bind(blueprint, "blueprint").await?;
-        verdict.team.ok_or_else(|| Refusal::malformed(verdict.problems))
+        Ok((team.ok_or_else(|| Refusal::malformed(problems))?, prepared))
     }
 
     /// Refuses a request that is not well formed, with `problems` from reading it first.
@@ -124,8 +124,8 @@ pub fn new_agent(team: &Team) -> store::Result<NewAgent> {
     })
 }
 
-fn repeat(spent: &Spent, digest: &Digest) -> Result<Created, Refusal> {
-    if !digest.matches(&spent.request_digest) {
+fn repeat(spent: &Spent, request: &CreateRequest) -> Result<Created, Refusal> {
+    if !Digest::of_creation(request).matches(&spent.request_digest) {
         let message =
             "this collection has been used by a different call; collect resources again for a new collection_id";
         return Err(RefusalKind::FailedPrecondition.because(message));

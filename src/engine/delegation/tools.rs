@@ -55,12 +55,15 @@ impl Delegation {
         session: Option<SessionKey>,
         may_return: bool,
     ) -> store::Result<Vec<Arc<ToolSpec>>> {
-        let agents = match session {
-            Some(session) => self.services.store.agents(session).await?,
-            None => Vec::new(),
+        let agents = async {
+            match session {
+                Some(session) => self.services.store.agents(session).await,
+                None => Ok(Vec::new()),
+            }
         };
+        let (agents, has_library) = tokio::try_join!(agents, self.has_library(tenant))?;
         let mut tools = self.tools.offer(self.services.sandbox.capability().await.available, may_return, &agents);
-        if self.has_library(tenant).await? {
+        if has_library {
             guidance::offer_library(&mut tools, may_return);
         }
         Ok(tools)

@@ -24,7 +24,8 @@ use crate::{
     base::{Failure, FailureCode, ToolSpec, Variables},
     engine::{
         agent::{
-            Coordination, Coordinator, LlmInput, LlmOutput, OutputSchema, PreparedNode, Reader, material::Tag, memory,
+            Coordination, Coordinator, LlmInput, LlmOutput, OutputSchema, PreparedNode, PreparedNodes, Reader,
+            material::Tag, memory,
         },
         context::{Activity, Approvals, Halt, RunContext, RunFiles, Services, SessionScope},
         format::{Execution, Fact, Request, Team},
@@ -70,21 +71,23 @@ impl Executor {
         Self { settings, services, coordinator }
     }
 
-    /// Dropping the future stops every model call and tool.
+    /// `bound` has the nodes of the request's team that are already prepared. Dropping the future stops every model
+    /// call and tool.
     pub async fn execute(
         &self,
         head: &RunHead,
-        request: Request,
+        request: Box<Request>,
+        bound: PreparedNodes,
         journal: Arc<Journal>,
         activity: Arc<Activity>,
     ) -> Result<Arc<str>, Stop> {
         let schema = request.output_schema.as_deref().map(|text| OutputSchema::load(&self.services.schemas, text));
         let schema = schema.transpose()?;
         let (context, target) =
-            self.load_context(head, request, journal, activity).boxed().await.map_err(Stop::Store)?;
+            self.load_context(head, *request, journal, activity).boxed().await.map_err(Stop::Store)?;
         tokio::select! {
             biased;
-            output = self.answer(&context, target, schema.as_ref()) => output,
+            output = self.answer(&context, target, bound, schema.as_ref()) => output,
             stop = context.halt.wait() => Err(stop),
         }
     }
@@ -93,14 +96,17 @@ impl Executor {
         &self,
         context: &RunContext,
         target: Target,
+        bound: PreparedNodes,
         schema: Option<&OutputSchema>,
     ) -> Result<Arc<str>, Stop> {
         let output = match target {
-            Target::Team(team) => hand_off(context, &team, schema).await?,
+            Target::Team(team) => hand_off(context, &team, bound, schema).await?,
             Target::Coordinator(instruction, tools) => {
                 preflight::check_coordinator(context, &tools);
                 match self.coordinate(context, instruction, tools, schema).boxed().await? {
-                    LlmOutput { handoff: Some(team), .. } => hand_off(context, &team, schema).await?,
+                    LlmOutput { handoff: Some(team), .. } => {
+                        hand_off(context, &team, PreparedNodes::new(), schema).await?
+                    }
                     LlmOutput { output, .. } => output,
                 }
             }
@@ -193,12 +199,17 @@ impl Executor {
 }
 
 /// Runs the team that answers the user.
-async fn hand_off(context: &RunContext, team: &Team, schema: Option<&OutputSchema>) -> Result<Arc<str>, Stop> {
+async fn hand_off(
+    context: &RunContext,
+    team: &Team,
+    bound: PreparedNodes,
+    schema: Option<&OutputSchema>,
+) -> Result<Arc<str>, Stop> {
     if !context.journal.replay().handed_off {
         context.journal.record(Some(&team.execution()), Fact::Handoff(Box::new(team.blueprint.clone())));
     }
     let input = NodeInput { is_final: true, reader: Reader::User, ..NodeInput::default() };
-    Ok(team::run(context, team, Execution::ROOT.to_owned(), 0, schema, input).await?.output)
+    Ok(team::run(context, team, bound, Execution::ROOT.to_owned(), 0, schema, input).await?.output)
 }
 
 /// No single node wrote a composite output, so one more is asked to put it in the schema's shape.

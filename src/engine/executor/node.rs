@@ -169,6 +169,7 @@ impl PreparedTeam<'_> {
         execution: &Arc<Execution>,
         input: NodeInput,
     ) -> Result<NodeOutput, Failure> {
+        // Each arm is boxed, so that a node keeps room only for its own kind.
         let container = Container { prepared_team: self, index, execution, started: Mutex::default() };
         let (result, children) = match &self.team.plan.nodes[index].shape {
             Shape::Llm => return self.run_llm(index, execution, None, input).boxed().await,
@@ -177,14 +178,14 @@ impl PreparedTeam<'_> {
                 return self.run_llm(index, execution, Some(&lead), input).boxed().await;
             }
             Shape::Map(map) => (map::run(&container, map, input).boxed().await, &map.children),
-            Shape::Sequential { children } => (sequential::run(&container, children, 0, input).await, children),
+            Shape::Sequential { children } => (sequential::run(&container, children, 0, input).boxed().await, children),
             Shape::Parallel { children, on_failure, max_concurrency } => {
-                (parallel::run(&container, children, *on_failure, *max_concurrency, input).await, children)
+                (parallel::run(&container, children, *on_failure, *max_concurrency, input).boxed().await, children)
             }
             Shape::Loop { children, max_iterations, output } => {
-                (looping::run(&container, children, *max_iterations, *output, input).await, children)
+                (looping::run(&container, children, *max_iterations, *output, input).boxed().await, children)
             }
-            Shape::Workflow(flow) => (workflow::run(&container, flow, input).await, &flow.members),
+            Shape::Workflow(flow) => (workflow::run(&container, flow, input).boxed().await, &flow.members),
         };
         if !result.as_ref().is_err_and(halts_run) {
             container.skip_unstarted(children);

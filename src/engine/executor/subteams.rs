@@ -12,7 +12,7 @@ use crate::{
     base::Failure,
     blueprint::Node,
     engine::{
-        agent::{Delegates, Reader, Returned, SubteamRunner, material::defuse},
+        agent::{Delegates, PreparedNodes, Reader, Returned, SubteamRunner, material::defuse},
         context::{RunContext, Stop},
         format::{Execution, Subteam},
     },
@@ -54,7 +54,8 @@ impl SubteamRunner for UnderCoordinator<'_> {
     async fn run(&self, Subteam { team, number, .. }: &Subteam) -> Result<Returned, Failure> {
         let path = Execution::child_path(&self.coordinator.path, 0, *number);
         let input = NodeInput { reader: Reader::Lead, ..NodeInput::default() };
-        returned(self.context, team::run(self.context, team, path, *number, None, input).await).await
+        returned(self.context, team::run(self.context, team, PreparedNodes::new(), path, *number, None, input).await)
+            .await
     }
 }
 

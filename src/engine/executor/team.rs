@@ -10,26 +10,31 @@ use super::{
     preflight, remaining,
 };
 use crate::{
-    base::{Failure, FailureCode, Problem, Refusal},
+    base::{Failure, FailureCode, Problem, Refusal, step_aside},
     blueprint::{MapPlan, NodeKind, Over, Shape},
     engine::{
-        agent::{NodePreparer, OutputSchema, PreparedNode, Reader, shown_task},
+        agent::{NodePreparer, OutputSchema, PreparedNode, PreparedNodes, Reader, shown_task},
         context::{RunContext, Stop},
         format::{Binding, Execution, Team, llm_nodes},
     },
     resources::catalog::Unbindable,
 };
 
+/// A team with more LLM nodes than this may start so many at once that it is a heavy one.
+const MAX_LIGHT_NODES: usize = 16;
+
+/// `bound` has the nodes that binding the team has just prepared.
 /// `path` and `iteration` are those of the root's execution, and `schema` is for the node that answers the user.
 pub async fn run(
     context: &RunContext,
     team: &Team,
+    bound: PreparedNodes,
     path: String,
     iteration: u32,
     schema: Option<&OutputSchema>,
     input: NodeInput,
 ) -> Result<NodeOutput, Stop> {
-    let mut prepared = prepare(context, team, &path).boxed().await?;
+    let mut prepared = prepare(context, team, bound, &path).boxed().await?;
     ask_for_lists(context, team, &mut prepared)?;
     for (reference, tool) in prepared.iter().flatten().flat_map(|node| &node.tool_refs) {
         context.require_approval.resolve(reference, tool);
@@ -53,8 +58,16 @@ pub async fn run(
 
 /// Prepares every node before any starts, so that nothing is paid for if one cannot run. A node that will only replay
 /// gets none of its resources, which may be down or gone by now.
-async fn prepare(context: &RunContext, team: &Team, root_path: &str) -> Result<Vec<Option<PreparedNode>>, Stop> {
+async fn prepare(
+    context: &RunContext,
+    team: &Team,
+    mut bound: PreparedNodes,
+    root_path: &str,
+) -> Result<Vec<Option<PreparedNode>>, Stop> {
     let _work = context.activity.continue_work();
+    if llm_nodes(&team.blueprint).count() > MAX_LIGHT_NODES {
+        step_aside().await;
+    }
     let preparer = NodePreparer {
         services: &context.services,
         tenant: &context.scope.tenant,
@@ -75,7 +88,10 @@ async fn prepare(context: &RunContext, team: &Team, root_path: &str) -> Result<V
                     .get(&planned.declared)
                     .filter(|_| has_work || context.is_guided())
                     .unwrap_or(&unbound);
-                let prepared = preparer.prepare(planned.declared, llm, binding).await;
+                let prepared = match bound.remove(&planned.declared) {
+                    Some(node) => preparer.take_over(llm, node),
+                    None => preparer.prepare(planned.declared, llm, binding).await,
+                };
                 Some(prepared.map_err(|fault| match fault {
                     Unbindable::Because(problems) => Stop::Failed(unavailable(&node.id, problems)),
                     Unbindable::NotNow(problems) => Stop::NotNow(unavailable(&node.id, problems).message),

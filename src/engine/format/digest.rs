@@ -34,10 +34,15 @@ impl Digest {
     }
 
     pub fn of_creation(request: &CreateRequest) -> Self {
+        Self { current: Self::current_of_creation(request), released: released_creation(request) }
+    }
+
+    /// What to store. The released form is only needed to judge a retry, and costs much more.
+    pub fn current_of_creation(request: &CreateRequest) -> String {
         let CreateRequest { collection_id, agents, handoff_to } = request;
         let agents: Value = agents.iter().map(blueprint::to_json).collect();
         let fields = json!({"collection_id": collection_id, "agents": agents, "handoff_to": handoff_to});
-        Self::of(fields, released_creation(request))
+        Self::of(fields, None).current
     }
 
     pub fn matches(&self, stored: &str) -> bool {

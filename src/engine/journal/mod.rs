@@ -14,7 +14,7 @@ mod turn_log;
 mod writer;
 
 use std::{
-    sync::Arc,
+    sync::{Arc, LazyLock},
     time::{Duration, SystemTime},
 };
 
@@ -35,7 +35,8 @@ pub use writer::Writer;
 
 pub struct Journal {
     state: Mutex<State>,
-    replay: ReplayLog,
+    /// `None` if there is nothing to replay, as in most runs.
+    replay: Option<Box<ReplayLog>>,
     sent: sent::Recorder,
     /// Why the run has to stop as if a commit had failed.
     interruption: SetOnce<store::Error>,
@@ -53,8 +54,18 @@ struct State {
     outbox: Outbox,
 }
 
+/// Counts a listener until it is dropped.
+pub struct Reading<'a>(&'a Journal);
+
+impl Drop for Reading<'_> {
+    fn drop(&mut self) {
+        self.0.state.lock().feed.readers -= 1;
+    }
+}
+
 impl Journal {
     pub fn new(epoch: u32, recovered: Recovered) -> Self {
+        let is_blank = recovered.is_blank();
         let state = State {
             next_sequence: u64::from(epoch) << 32 | 1,
             feed: Feed::after(recovered.open_work.last_sequence),
@@ -63,7 +74,7 @@ impl Journal {
         };
         Self {
             state: Mutex::new(state),
-            replay: recovered.replay,
+            replay: (!is_blank).then(|| Box::new(recovered.replay)),
             sent: sent::Recorder::new(recovered.run),
             interruption: SetOnce::new(),
             write_due: Notify::new(),
@@ -104,7 +115,7 @@ impl Journal {
 
     /// For an execution of a fork that has just started: records what it has from the original, unless an earlier holder did.
     pub fn record_reused(&self, execution: &Arc<Execution>) {
-        let Some(Reused { ending, steps, events, .. }) = self.replay.take_unrecorded(&execution.path) else { return };
+        let Some(Reused { ending, steps, events, .. }) = self.replay().take_unrecorded(&execution.path) else { return };
         for event in events {
             match &event {
                 Fact::Subteam(subteam) => self.record(Some(&subteam.team.execution()), event),
@@ -121,7 +132,8 @@ impl Journal {
     }
 
     pub fn replay(&self) -> &ReplayLog {
-        &self.replay
+        static EMPTY: LazyLock<ReplayLog> = LazyLock::new(ReplayLog::default);
+        self.replay.as_deref().unwrap_or(&EMPTY)
     }
 
     /// The calls and tokens of the whole run.
@@ -194,7 +206,7 @@ impl Journal {
 
     /// Ends an execution, unless an earlier holder did.
     pub fn finish(&self, execution: &Arc<Execution>, ending: Ending) {
-        if !self.replay.has_ended(&execution.path) {
+        if !self.replay().has_ended(&execution.path) {
             let usage = self.usage(Some(execution));
             self.record(Some(execution), Fact::NodeFinished { ending: Box::new(ending), usage });
         }
@@ -298,6 +310,12 @@ impl Journal {
     pub fn end(&self) {
         self.state.lock().outbox.end();
         self.readable.notify_waiters();
+    }
+
+    /// Hold this while calling `read`.
+    pub fn begin_reading(&self) -> Reading<'_> {
+        self.state.lock().feed.readers += 1;
+        Reading(self)
     }
 
     /// Waits for events that can be shown after a sequence. Empty at the end, and `None` if the next ones are only in

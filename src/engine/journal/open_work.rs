@@ -20,7 +20,8 @@ pub struct OpenWork {
     pub(super) began: u64,
     pub(super) turn_log: TurnLog,
     pub(super) tally: Tally,
-    pub(super) open: BTreeMap<String, OpenExecution>,
+    /// Boxed, since a map keeps room for eleven.
+    pub(super) open: BTreeMap<String, Box<OpenExecution>>,
     pub(super) total: Tokens,
     usage: BTreeMap<String, Usage>,
     /// The event of each call that awaits the caller.
@@ -94,7 +95,7 @@ impl OpenWork {
                     settled_after: mark,
                     replied_after: mark,
                 };
-                self.open.insert(execution.path.clone(), open);
+                self.open.insert(execution.path.clone(), Box::new(open));
             }
             Fact::NodeFinished { .. } => {
                 self.open.remove(&execution.path);
@@ -182,7 +183,7 @@ impl OpenWork {
     pub fn usage(&self, execution: Option<&Execution>) -> Usage {
         let own = execution.and_then(|execution| self.usage.get(&execution.path));
         let mut sum = Usage::default();
-        for (model, tokens) in inside(&self.usage, execution).chain(own).flat_map(|usage| &usage.0) {
+        for (model, tokens) in inside(&self.usage, execution).chain(own).flat_map(Usage::by_model) {
             sum.add(model, tokens);
         }
         sum

@@ -58,6 +58,11 @@ impl Recovered {
         recovered
     }
 
+    /// Whether the run is new, and no fork.
+    pub(super) fn is_blank(&self) -> bool {
+        self.run.is_none() && self.replay.inherited.is_empty()
+    }
+
     fn before_journal(fork: Option<Fork>) -> Self {
         let mut recovered = Self::default();
         let Some(Fork { messages, executions, .. }) = fork else { return recovered };

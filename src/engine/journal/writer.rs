@@ -51,7 +51,8 @@ impl Writer<'_> {
                 row = Some(Commit { number, last_sequence, records, sent_index, sent_text });
             }
             drop(entries);
-            store.persist(|| store.commit(fence, row.clone(), then.clone())).await?;
+            // Boxed, so that a run does not keep room for it between commits.
+            Box::pin(store.persist(|| store.commit(fence, row.clone(), then.clone()))).await?;
 
             let is_last = !matches!(then, AfterCommit::Continue { .. });
             on_stored(stored_bytes);
@@ -60,7 +61,7 @@ impl Writer<'_> {
                 on_full(format!("the run's replies and tool results take over {limit} (HANDOFF_MAX_RUN_BYTES)"));
             } else if !is_last && uncharged_bytes >= CHARGE_STEP_BYTES {
                 uncharged_bytes = 0;
-                match store.persist(|| store.charge_journal(fence)).await {
+                match Box::pin(store.persist(|| store.charge_journal(fence))).await {
                     Err(store::Error::Full(cause)) => on_full(cause),
                     charged => charged?,
                 }

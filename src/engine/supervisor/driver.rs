@@ -15,7 +15,10 @@ use crate::{
         Failure, FailureCode, Memory, Refusal, RefusalKind, RunState, shorten,
         telemetry::{self, METRICS},
     },
-    engine::{agent::RESERVED_TOOLS, delegation::guidance},
+    engine::{
+        agent::{PreparedNodes, RESERVED_TOOLS},
+        delegation::guidance,
+    },
     engine::{
         executor::Stop,
         format::{Conclusion, Fact, Request, Warning, WarningCode},
@@ -28,7 +31,13 @@ use crate::{
 const MAKING_WAY: Duration = Duration::from_secs(300);
 
 /// A run that is to fail at once has the failure in place of its request.
-pub type Work = Result<Request, Failure>;
+pub type Work = Result<Job, Failure>;
+
+pub struct Job {
+    /// Boxed, since every future that it is passed through keeps room for it.
+    pub request: Box<Request>,
+    pub prepared: PreparedNodes,
+}
 
 /// How this process leaves a run.
 enum Parting {
@@ -96,12 +105,13 @@ impl Supervisor {
 
     /// Runs until the journal can be closed.
     async fn work(&self, live: &LiveRun, work: Work) -> store::Result<Parting> {
-        let request = match (work, live.ordered_failure()) {
+        let Job { request, prepared } = match (work, live.ordered_failure()) {
             (Err(failure), _) | (_, Some(failure)) => return Ok(finish(live, Err(failure))),
-            (Ok(request), None) => request,
+            (Ok(job), None) => job,
         };
         let budget = request.budget;
-        let execution = self.executor.execute(&live.head, request, live.journal.clone(), live.activity.clone());
+        let execution =
+            self.executor.execute(&live.head, request, prepared, live.journal.clone(), live.activity.clone());
         let mut execution = Box::pin(AssertUnwindSafe(execution).catch_unwind());
         let stop = tokio::select! {
             biased;

@@ -9,23 +9,20 @@ mod live;
 mod policy;
 mod quota;
 mod replica;
+mod session_locks;
 mod takeover;
 
-use std::{
-    collections::HashMap,
-    hash::{BuildHasher, RandomState},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use tokio::time::Instant;
+use tokio::{runtime::Handle, time::Instant};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::Instrument;
 
 use crate::{
-    base::{Memory, Refusal, RefusalKind, RunState, Tenant, Variables, telemetry::METRICS},
+    base::{Cores, Memory, Refusal, RefusalKind, RunState, Tenant, Variables, telemetry::METRICS},
     engine::{
+        agent::PreparedNodes,
         executor::Executor,
         format::{Digest, Request, RunCommand},
         journal::Recovered,
@@ -40,10 +37,10 @@ pub use live::LiveRun;
 use policy::{Course, Origin, Patience};
 pub use quota::Permit;
 use quota::{Quota, RunPermit};
+use session_locks::SessionLocks;
 use takeover::Takeover;
 
 pub const MAX_RUN_BYTES_SETTING: &str = "HANDOFF_MAX_RUN_BYTES";
-const SESSION_LOCKS: usize = 512;
 
 pub struct Settings {
     max_runs: usize,
@@ -73,9 +70,9 @@ pub struct Supervisor {
     store: Store,
     settings: Settings,
     live: Mutex<HashMap<RunKey, Arc<LiveRun>>>,
-    /// Sessions share these by hash. One is held from a run becoming this process's in the store until it is in `live`.
-    locks: Vec<tokio::sync::Mutex<()>>,
-    lock_hasher: RandomState,
+    /// One is held from a run becoming this process's in the store until it is in `live`.
+    locks: SessionLocks,
+    cores: Cores,
     postponed: Postponed,
     memory: Memory,
     runs: Quota,
@@ -98,13 +95,15 @@ pub struct Start {
     pub detach: bool,
     pub if_busy: IfBusy,
     pub request: Request,
+    /// The nodes of its team that binding has prepared.
+    pub prepared: PreparedNodes,
     pub attachments: Vec<NewFile>,
     /// Set for a fork.
     pub inheritance: Option<store::Inheritance>,
 }
 
 impl Supervisor {
-    pub fn new(settings: Settings, executor: Executor, store: Store, memory: Memory) -> Arc<Self> {
+    pub fn new(settings: Settings, executor: Executor, store: Store, memory: Memory, cores: Cores) -> Arc<Self> {
         let supervisor = Arc::new(Self {
             executor,
             postponed: Postponed::new(adoption::interval(&store)),
@@ -115,8 +114,8 @@ impl Supervisor {
             calls: Quota::new("calls under way", &settings, 4, None),
             settings,
             live: Mutex::default(),
-            locks: std::iter::repeat_with(Default::default).take(SESSION_LOCKS).collect(),
-            lock_hasher: RandomState::new(),
+            locks: SessionLocks::default(),
+            cores,
             tasks: TaskTracker::new(),
             draining: CancellationToken::new(),
             closed: CancellationToken::new(),
@@ -162,7 +161,7 @@ impl Supervisor {
         let named = || SessionRef::Named(start.tenant.clone(), start.session_id.clone());
         let mut has_made_way = false;
         loop {
-            let exclusive = self.lock(&start.tenant, &start.session_id).await;
+            let exclusive = self.locks.lock(&start.tenant, &start.session_id).await;
             let run = NewRun {
                 session: start.session.map_or_else(named, SessionRef::Key),
                 run_id: start.run_id.clone(),
@@ -180,7 +179,8 @@ impl Supervisor {
                 Begun::Started(head) => {
                     let live = LiveRun::new(head.clone(), Recovered::new(fork.take()), self.settings.patience);
                     live.tell(listener.presence(), Origin::Local);
-                    return Ok((head, Some(self.launch(live, Ok(start.request), Some(permit)))));
+                    let job = driver::Job { request: Box::new(start.request), prepared: start.prepared };
+                    return Ok((head, Some(self.launch(live, Ok(job), Some(permit)))));
                 }
                 Begun::Known(head) => return Ok((join(head, &start.digest)?, None)),
                 Begun::Busy(_) if fork.is_some() => {
@@ -318,7 +318,8 @@ impl Supervisor {
             handoff.run_id = head.run_id,
             handoff.tenant = head.tenant.as_str()
         );
-        self.tasks.spawn(self.clone().drive(live.clone(), work, permit).instrument(span));
+        let task = self.clone().drive(live.clone(), work, permit).instrument(span);
+        self.cores.spawn(&Handle::current(), self.tasks.track_future(task));
         live
     }
 
@@ -328,10 +329,6 @@ impl Supervisor {
 
     fn forget(&self, live: &LiveRun) {
         self.live.lock().remove(&live.head.key);
-    }
-
-    async fn lock(&self, tenant: &Tenant, session_id: &str) -> tokio::sync::MutexGuard<'_, ()> {
-        self.locks[self.lock_hasher.hash_one((tenant, session_id)) as usize % SESSION_LOCKS].lock().await
     }
 }
 

@@ -95,7 +95,7 @@ impl Supervisor {
         let Some(head) = self.store().run(run).await?.filter(|head| head.holder == Holder::ThisProcess) else {
             return Ok(None);
         };
-        let _exclusive = self.lock(&head.tenant, &head.session_id).await;
+        let _exclusive = self.locks.lock(&head.tenant, &head.session_id).await;
         let live = self.live(run);
         if live.is_none() {
             self.store().commit(Fence { run, epoch: head.epoch }, None, AfterCommit::Release).await?;

@@ -48,7 +48,7 @@ impl Supervisor {
         commands: Vec<RunCommand>,
     ) -> Result<Option<Arc<LiveRun>>, Refusal> {
         check_executor(head.executor)?;
-        let _exclusive = self.lock(&head.tenant, &head.session_id).await;
+        let _exclusive = self.locks.lock(&head.tenant, &head.session_id).await;
         let tell_all = |live: &LiveRun| {
             for command in commands {
                 live.tell(command, Origin::Local);
@@ -108,6 +108,7 @@ async fn recover(store: &Store, claimed: &Claimed, fence: Fence) -> store::Resul
         }
     };
     let fork = work.as_mut().ok().and_then(|request| request.fork.take());
+    let work = work.map(|request| driver::Job { request: Box::new(request), prepared: Default::default() });
     match Recovered::load(store, fence, fork).await {
         Err(store::Error::Unusable(damage)) => Ok((Recovered::default(), Err(FailureCode::Internal.because(damage)))),
         recovered => Ok((recovered?, work)),

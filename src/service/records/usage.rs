@@ -52,8 +52,9 @@ impl UsageGroup {
         self.runs += other.runs;
         self.finished += other.finished;
         self.time = self.time.into_iter().chain(other.time).reduce(Duration::saturating_add);
-        for (model, tokens) in &other.usage.0 {
-            let has_place = self.usage.0.len() < MAX_MODELS || self.usage.0.contains_key(model);
+        for (model, tokens) in other.usage.by_model() {
+            let known = self.usage.by_model();
+            let has_place = known.len() < MAX_MODELS || known.iter().any(|(name, _)| name == model);
             self.usage.add(if has_place { model } else { OTHER_MODELS }, tokens);
         }
     }
@@ -71,14 +72,16 @@ impl Grouping {
                 vec![(time.strftime("%F").to_string(), whole)]
             }
             Self::Model => {
-                let share = |(model, tokens): (String, _)| {
-                    let usage = Usage([(model.clone(), tokens)].into());
-                    (model, UsageGroup { runs: 1, usage, ..UsageGroup::default() })
+                let share = |(model, tokens): &(String, _)| {
+                    let usage = Usage::of(model, *tokens);
+                    (model.clone(), UsageGroup { runs: 1, usage, ..UsageGroup::default() })
                 };
-                whole.usage.0.into_iter().map(share).collect()
+                whole.usage.by_model().iter().map(share).collect()
             }
             // Format 1 has no usage by node.
-            Self::Node if run.details.nodes.is_empty() && !whole.usage.0.is_empty() => vec![(String::new(), whole)],
+            Self::Node if run.details.nodes.is_empty() && !whole.usage.by_model().is_empty() => {
+                vec![(String::new(), whole)]
+            }
             Self::Node => {
                 let shares = run.details.nodes.into_iter().map(|(key, node)| {
                     let time = Some(Duration::from_millis(node.millis));

@@ -56,7 +56,7 @@ async fn every_rpc_has_an_example_that_works() {
         ("/GetRun", "\"outputStart\": \"a real reply\""),
         ("/GetModelCall", "You write short poems."),
         ("/GetUsage", "\"key\": \"poet/write\""),
-        ("/DeleteTeam", "\"versions\": 1"),
+        ("/DeleteTeam", "\"versionCount\": 1"),
     ];
     assert_eq!(outputs.len(), expected.len());
     for ((command, output), (rpc, printed)) in outputs.iter().zip(expected) {

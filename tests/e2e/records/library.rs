@@ -17,7 +17,7 @@ async fn names(server: &Server) -> Vec<String> {
 }
 
 async fn delete(server: &Server, name: &str) -> u32 {
-    server.client().delete_team(DeleteTeamRequest { name: name.into() }).await.unwrap().into_inner().versions
+    server.client().delete_team(DeleteTeamRequest { name: name.into() }).await.unwrap().into_inner().version_count
 }
 
 #[tokio::test]

@@ -138,7 +138,12 @@ async fn no_tenant_sees_anothers_runs_usage_or_teams() {
     let mut client = server.client();
     client.save_team(of("acme", team_text(DESK))).await.unwrap();
     assert_eq!(
-        client.delete_team(of("globex", DeleteTeamRequest { name: "desk".into() })).await.unwrap().get_ref().versions,
+        client
+            .delete_team(of("globex", DeleteTeamRequest { name: "desk".into() }))
+            .await
+            .unwrap()
+            .get_ref()
+            .version_count,
         0
     );
 

@@ -52,7 +52,7 @@ async fn each_item_is_worked_on_alone_and_the_next_node_gets_all_in_order() {
     .await;
     let containers = [sequential("root", ["plan", "each", "merge"]), map("each", "plan", ["work", "check"])];
     let events = run(&model, team_of(containers, ["plan", "work", "check", "merge"])).await;
-    assert_eq!((events.output(), events_of!(events, MapStarted)[0].items), ("<merge>", 2));
+    assert_eq!((events.output(), events_of!(events, MapStarted)[0].item_count), ("<merge>", 2));
     assert!(model.request(0).system().contains(r#"{"type":"array""#), "the planner is asked for a list");
 
     let tides = model.requests_of("check").pop().unwrap();

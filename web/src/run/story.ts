@@ -135,7 +135,7 @@ export class Story {
         step.settle(event.value, time);
         break;
       case "mapStarted":
-        step.items = event.value.items;
+        step.items = event.value.itemCount;
         break;
       case "compacted":
         step.notes.push("Its prompt was made shorter, to fit the model.");

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     base::{Problem, Refusal, RefusalKind, Tenant, nearest, new_id, one_line, shorten},
     blueprint::{self, Blueprint, Limits, MAX_TEXT_BYTES},
-    engine::{context::SessionScope, format::Team},
+    engine::{agent::PreparedNodes, context::SessionScope, format::Team},
     resources::source::{Listing, Resource, ResourceKind},
     store::{self, Durable, TeamVersion},
 };
@@ -131,7 +131,12 @@ impl Delegation {
     }
 
     /// A team of the library, bound for one run.
-    pub async fn library_team(&self, scope: &SessionScope, wanted: &str, author: Author<'_>) -> Result<Team, Refusal> {
+    pub async fn library_team(
+        &self,
+        scope: &SessionScope,
+        wanted: &str,
+        author: Author<'_>,
+    ) -> Result<(Team, PreparedNodes), Refusal> {
         let SavedTeam { about, blueprint } = self.find_team(&scope.tenant, wanted).await?;
         // The server's limits may have changed since it was saved.
         let mut problems = blueprint::check_form(&blueprint, "", &self.limits);
@@ -139,7 +144,8 @@ impl Delegation {
             let verdict = self.binder(scope, Refs::Catalog, author).bind(&blueprint, "team").await?;
             match verdict.team {
                 Some(team) => {
-                    return Ok(Team { library_version: (about.version > 0).then_some(about.version), ..team });
+                    let library_version = (about.version > 0).then_some(about.version);
+                    return Ok((Team { library_version, ..team }, verdict.prepared));
                 }
                 None => problems = verdict.problems,
             }
@@ -150,7 +156,7 @@ impl Delegation {
 
     /// The agent that a main agent names: the session's, or a team of the library, which becomes one of the session's.
     pub(super) async fn reusable(&self, scope: &SessionScope, name: &str, author: Author<'_>) -> Result<Team, Refusal> {
-        let team = match name.strip_prefix(REF_PREFIX) {
+        let (team, _) = match name.strip_prefix(REF_PREFIX) {
             Some(name) => self.library_team(scope, name, author).await?,
             None => match self.agent(scope.session, name).await {
                 // Models also give a team's name in place of its ref.

@@ -12,6 +12,9 @@ use crate::{
     },
 };
 
+/// A stream is written on its connection's core, which a long reply that comes at once would keep from other streams.
+const EVENTS_BETWEEN_YIELDS: usize = 256;
+
 pub struct Batch {
     pub entries: Vec<Arc<Entry>>,
     /// The sequences of the questions among them that were closed before the listener joined.
@@ -40,20 +43,22 @@ struct Cursor {
 
 #[derive(Clone)]
 pub struct EventSender {
-    items: mpsc::Sender<Item>,
+    /// Boxed, since a channel keeps room for 32.
+    items: mpsc::Sender<Box<Item>>,
     capacity: Capacity,
     tenant: Tenant,
 }
 
 pub struct EventReceiver {
-    items: mpsc::Receiver<Item>,
+    items: mpsc::Receiver<Box<Item>>,
     cursor: Option<Cursor>,
+    events_since_yield: usize,
 }
 
 /// Events that wait for the stream take room in `capacity`.
 pub fn channel(capacity: Capacity, tenant: Tenant) -> (EventSender, EventReceiver) {
     let (sender, items) = mpsc::channel(1);
-    (EventSender { items: sender, capacity, tenant }, EventReceiver { items, cursor: None })
+    (EventSender { items: sender, capacity, tenant }, EventReceiver { items, cursor: None, events_since_yield: 0 })
 }
 
 impl EventSender {
@@ -63,7 +68,7 @@ impl EventSender {
             Ok(batch) => self.make_room(batch).await,
             refused => refused,
         };
-        let _ = self.items.send(Item::Batch(batch)).await;
+        let _ = self.items.send(Box::new(Item::Batch(batch))).await;
     }
 
     /// An empty hold, for events that are yet to be read.
@@ -76,7 +81,7 @@ impl EventSender {
         if let Some(room) = &batch.room {
             room.resize(bytes);
         } else if bytes > Memory::UNCOUNTED_BYTES {
-            batch.room.insert(self.room()).grow_to(bytes, Memory::WAIT).await.map_err(Memory::refusal)?;
+            Box::pin(batch.room.insert(self.room()).grow_to(bytes, Memory::WAIT)).await.map_err(Memory::refusal)?;
         }
         Ok(batch)
     }
@@ -89,7 +94,8 @@ impl EventSender {
     /// through the listener's task. Returns the sequence that the stream got to.
     pub(super) async fn lend(&self, journal: &Arc<Journal>, after: u64) -> u64 {
         let (give_back, returned) = oneshot::channel();
-        let _ = self.items.send(Item::Cursor(Cursor { journal: journal.clone(), after, give_back })).await;
+        let cursor = Box::new(Item::Cursor(Cursor { journal: journal.clone(), after, give_back }));
+        let _ = self.items.send(cursor).await;
         returned.await.unwrap_or(after)
     }
 }
@@ -97,6 +103,16 @@ impl EventSender {
 impl EventReceiver {
     /// `None` at the end. Dropping the future loses nothing.
     pub async fn next(&mut self) -> Option<Result<Batch, Refusal>> {
+        if self.events_since_yield >= EVENTS_BETWEEN_YIELDS {
+            self.events_since_yield = 0;
+            tokio::task::yield_now().await;
+        }
+        let batch = self.receive().await?;
+        self.events_since_yield += batch.as_ref().map_or(0, |batch| batch.entries.len());
+        Some(batch)
+    }
+
+    async fn receive(&mut self) -> Option<Result<Batch, Refusal>> {
         loop {
             let item = match &mut self.cursor {
                 None => self.items.recv().await,
@@ -113,7 +129,7 @@ impl EventReceiver {
                 },
             };
             self.return_cursor();
-            match item? {
+            match *item? {
                 Item::Batch(batch) => return Some(batch),
                 Item::Cursor(cursor) => self.cursor = Some(cursor),
             }

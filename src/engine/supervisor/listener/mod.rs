@@ -137,7 +137,7 @@ impl Following<'_> {
         if let Some(live) = self.supervisor.live(self.head.key) {
             live.tell(left, Origin::Local);
         } else if self.listener.is_remote() {
-            let _ = self.supervisor.post(self.head.key, &left).await;
+            let _ = Box::pin(self.supervisor.post(self.head.key, &left)).await;
         }
         result
     }
@@ -224,8 +224,8 @@ impl Following<'_> {
         loop {
             let changed = self.listener.presence_changed.notified();
             if self.listener.is_remote() {
-                self.supervisor.post(self.head.key, &self.listener.presence()).await?;
-                let _ = tokio::time::timeout(PRESENCE_INTERVAL, changed).await;
+                Box::pin(self.supervisor.post(self.head.key, &self.listener.presence())).await?;
+                let _ = Box::pin(tokio::time::timeout(PRESENCE_INTERVAL, changed)).await;
             } else {
                 changed.await;
             }
@@ -247,21 +247,23 @@ pub(super) fn check_message(message: &UserMessage, count: usize) -> Result<(), R
 /// Where a run stands, as far as the store has it.
 pub(super) struct StoredOpenWork {
     pages: Pages,
-    open_work: OpenWork,
+    /// Made on first use. Most listeners never need it, and each keeps this for as long as it lives.
+    open_work: Option<Box<OpenWork>>,
 }
 
 impl StoredOpenWork {
     pub(super) fn new(head: &RunHead) -> Self {
-        Self { pages: Pages::new(head.key, Purpose::Replay), open_work: OpenWork::default() }
+        Self { pages: Pages::new(head.key, Purpose::Replay), open_work: None }
     }
 
     pub(super) async fn catch_up(&mut self, supervisor: &Supervisor) -> Result<&OpenWork, Refusal> {
+        let open_work = self.open_work.get_or_insert_default();
         loop {
             let rows = self.pages.next(supervisor.store(), 0).await?;
             if rows.is_empty() {
-                return Ok(&self.open_work);
+                return Ok(open_work);
             }
-            rows.iter().flat_map(|row| &row.items).for_each(|item| self.open_work.apply_stored(item));
+            rows.iter().flat_map(|row| &row.items).for_each(|item| open_work.apply_stored(item));
         }
     }
 }

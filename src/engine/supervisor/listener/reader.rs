@@ -95,7 +95,7 @@ impl<'a> Reader<'a> {
 
     /// Follows a run that this process holds, until it stops.
     async fn read_live(&mut self, live: &LiveRun) -> Result<LiveEnd, Refusal> {
-        let listener = self.following.listener;
+        let (listener, _reading) = (self.following.listener, live.journal.begin_reading());
         let mut introduction = listener.introduction().into_iter();
         let heard = introduction.all(|command| live.tell(command, Origin::Local) == Delivery::Taken);
         if heard {

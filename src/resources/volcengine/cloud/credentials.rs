@@ -1,6 +1,6 @@
 //! The account's keys, from variables or from the IAM file that the platform rotates.
 
-use std::{io::ErrorKind, path::PathBuf};
+use std::path::PathBuf;
 
 use secrecy::SecretString;
 use serde_json::Value;
@@ -57,12 +57,14 @@ impl Source {
             return Ok(credentials.clone());
         }
         let unusable = |reason: &str| Error::new(format!("the IAM file {} {reason}", self.file.display()));
-        let bytes = tokio::fs::read(&self.file).await.map_err(|error| match error.kind() {
-            ErrorKind::NotFound => {
-                Error::new(format!("no cloud credentials: set {0}_ACCESS_KEY and {0}_SECRET_KEY", self.prefix))
-            }
-            _ => unusable(&format!("cannot be read: {error}")),
-        })?;
+        // Most servers have no such file, and every collection asks. Looking costs less than waking a thread to read.
+        if let Ok(false) = self.file.try_exists() {
+            return Err(Error::new(format!(
+                "no cloud credentials: set {0}_ACCESS_KEY and {0}_SECRET_KEY",
+                self.prefix
+            )));
+        }
+        let bytes = tokio::fs::read(&self.file).await.map_err(|error| unusable(&format!("cannot be read: {error}")))?;
         // The parser's own message could quote a key.
         let file: Value = decode_text(&bytes)
             .and_then(|text| serde_json::from_str(&text).ok())

@@ -304,14 +304,14 @@ class DeleteTeamResponse(google.protobuf.message.Message):
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    VERSIONS_FIELD_NUMBER: builtins.int
-    versions: builtins.int
+    VERSION_COUNT_FIELD_NUMBER: builtins.int
+    version_count: builtins.int
     """How many versions were deleted."""
     def __init__(
         self,
         *,
-        versions: builtins.int = ...,
+        version_count: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["versions", b"versions"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["version_count", b"version_count"]) -> None: ...
 
 global___DeleteTeamResponse = DeleteTeamResponse

@@ -353,20 +353,20 @@ class UsageGroup(google.protobuf.message.Message):
     KEY_FIELD_NUMBER: builtins.int
     RUNS_FIELD_NUMBER: builtins.int
     USAGE_FIELD_NUMBER: builtins.int
-    TIME_FIELD_NUMBER: builtins.int
+    DURATION_FIELD_NUMBER: builtins.int
     FINISHED_FIELD_NUMBER: builtins.int
     key: builtins.str
     """What they have in common. Empty: they have no team or no such label, or their release kept no usage by node."""
     runs: builtins.int
     """How many runs."""
     finished: builtins.int
-    """How many executions or runs have finished, and so count in the time."""
+    """How many executions or runs have finished, and so count in the duration."""
     @property
     def usage(self) -> handoff.v1.run_pb2.Usage:
         """The sum of what each had used when it ended or was last suspended."""
 
     @property
-    def time(self) -> google.protobuf.duration_pb2.Duration:
+    def duration(self) -> google.protobuf.duration_pb2.Duration:
         """The sum of the times from start to finish, waiting included: of a node's executions, or else of the runs. Absent for a model."""
 
     def __init__(
@@ -375,10 +375,10 @@ class UsageGroup(google.protobuf.message.Message):
         key: builtins.str = ...,
         runs: builtins.int = ...,
         usage: handoff.v1.run_pb2.Usage | None = ...,
-        time: google.protobuf.duration_pb2.Duration | None = ...,
+        duration: google.protobuf.duration_pb2.Duration | None = ...,
         finished: builtins.int = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["time", b"time", "usage", b"usage"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["finished", b"finished", "key", b"key", "runs", b"runs", "time", b"time", "usage", b"usage"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["duration", b"duration", "usage", b"usage"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["duration", b"duration", "finished", b"finished", "key", b"key", "runs", b"runs", "usage", b"usage"]) -> None: ...
 
 global___UsageGroup = UsageGroup

@@ -736,15 +736,15 @@ class MapStarted(google.protobuf.message.Message):
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    ITEMS_FIELD_NUMBER: builtins.int
-    items: builtins.int
+    ITEM_COUNT_FIELD_NUMBER: builtins.int
+    item_count: builtins.int
     """How many items there are."""
     def __init__(
         self,
         *,
-        items: builtins.int = ...,
+        item_count: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["items", b"items"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["item_count", b"item_count"]) -> None: ...
 
 global___MapStarted = MapStarted
 

@@ -1,0 +1,123 @@
+//! Moves a task that would hold up the other runs of its core to a pool of threads for heavy work.
+//!
+//! The tasks of a core take turns, so each waits for all the others. The system shares time among threads much more
+//! finely. A task moves once, either because it says that heavy work follows or because it has used much time lately.
+
+use std::{
+    cell::Cell,
+    future::poll_fn,
+    task::Poll,
+    time::{Duration, Instant},
+};
+
+use futures::future::BoxFuture;
+use tokio::runtime::Handle;
+
+/// A light task uses up to a tenth of its thread's time, and this much more in a burst.
+const BURST: Duration = Duration::from_millis(20);
+const LIGHT_SHARE: u32 = 10;
+/// The system may have given the thread's time to another, so one poll counts for this much at most.
+const DOUBTFUL_POLL: Duration = Duration::from_millis(5);
+/// Unless it is too long for that.
+const LONG_POLL: Duration = Duration::from_millis(100);
+/// Against a thread of the usual priority, this gets about a sixth of a core.
+const NICENESS: i32 = 7;
+
+thread_local! {
+    /// Set by the task that is being polled.
+    static ASKS_TO_MOVE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Call this before heavy work. In a task that cannot move, or already has, it only yields.
+pub async fn step_aside() {
+    ASKS_TO_MOVE.set(true);
+    tokio::task::yield_now().await;
+}
+
+/// What each thread of the heavy pool calls first, so that the system runs the server's other threads before it.
+/// Processes that such a thread starts inherit that. Only Linux gives each thread a priority of its own.
+pub(super) fn giving_way() -> impl Fn() + Send + Sync + 'static {
+    let usual = rustix::process::getpriority_process(None).ok().filter(|_| cfg!(target_os = "linux"));
+    move || {
+        // Where this is forbidden, heavy work only gets an equal share.
+        let _ = usual.map(|usual| rustix::process::setpriority_process(None, usual + NICENESS));
+    }
+}
+
+pub(super) async fn run_while_light(mut task: BoxFuture<'static, ()>, heavy_pool: Handle) {
+    let mut load = Load::new(Instant::now());
+    let must_move = poll_fn(|context| {
+        ASKS_TO_MOVE.set(false);
+        let started = Instant::now();
+        if task.as_mut().poll(context).is_ready() {
+            return Poll::Ready(false);
+        }
+        load.add(started, Instant::now());
+        if ASKS_TO_MOVE.get() || load.is_heavy() { Poll::Ready(true) } else { Poll::Pending }
+    });
+    if must_move.await {
+        heavy_pool.spawn(task);
+    }
+}
+
+/// The time that a task has used beyond a light one's share.
+struct Load {
+    excess: Duration,
+    as_of: Instant,
+}
+
+impl Load {
+    fn new(now: Instant) -> Self {
+        Self { excess: Duration::ZERO, as_of: now }
+    }
+
+    fn add(&mut self, poll_started: Instant, now: Instant) {
+        let poll = now - poll_started;
+        let counted = if poll < LONG_POLL { poll.min(DOUBTFUL_POLL) } else { poll };
+        self.excess = self.excess.saturating_sub((poll_started - self.as_of) / LIGHT_SHARE) + counted;
+        self.as_of = now;
+    }
+
+    fn is_heavy(&self) -> bool {
+        self.excess > BURST
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::Cores;
+
+    /// After how many of 1,000 such polls a task is heavy.
+    fn polls_until_heavy(poll_micros: u64, pause_micros: u64) -> Option<usize> {
+        let mut now = Instant::now();
+        let mut load = Load::new(now);
+        (1..=1000).find(|_| {
+            let started = now + Duration::from_micros(pause_micros);
+            now = started + Duration::from_micros(poll_micros);
+            load.add(started, now);
+            load.is_heavy()
+        })
+    }
+
+    #[test]
+    fn only_much_work_in_a_short_time_is_heavy() {
+        assert_eq!(polls_until_heavy(200, 5000), None, "a reply that streams");
+        assert_eq!(polls_until_heavy(30_000, 1_000_000), None, "a thread that is put aside now and then");
+        assert_eq!(polls_until_heavy(1000, 0), Some(21));
+        assert_eq!(polls_until_heavy(150_000, 60_000_000), Some(1));
+    }
+
+    #[tokio::test]
+    async fn a_task_that_steps_aside_goes_on_in_the_heavy_pool_with_its_timers() {
+        let (cores, _threads) = Cores::start().unwrap();
+        let (report, names) = tokio::sync::oneshot::channel();
+        cores.spawn(&cores.each()[0], async {
+            let name = || std::thread::current().name().unwrap().to_owned();
+            let before = name();
+            tokio::join!(tokio::time::sleep(Duration::from_millis(10)), step_aside());
+            report.send([before, name()]).unwrap();
+        });
+        assert_eq!(names.await.unwrap(), ["core", "heavy"]);
+    }
+}
