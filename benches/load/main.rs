@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod compare;
+mod errands;
 mod floor;
 mod footprint;
 mod latency;
@@ -17,6 +18,7 @@ mod port;
 #[path = "../../tests/e2e/support/postgres.rs"]
 mod postgres;
 mod process;
+mod protocols;
 mod recording;
 mod rejoin;
 mod replicas;
@@ -75,7 +77,7 @@ enum Command {
         #[arg(long, default_value_t = SESSIONS)]
         sessions: usize,
     },
-    /// Mixed teams, unruly clients and a faulty model. Fails on a wrong output or a leak.
+    /// Mixed teams, features and protocols, unruly clients and a faulty model. Fails on a wrong output or a leak.
     Soak {
         #[arg(long, default_value = "20m", value_parser = humantime::parse_duration)]
         time: Duration,

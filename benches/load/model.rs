@@ -117,7 +117,7 @@ impl Markers {
     }
 }
 
-/// The coordinator collects and then creates. A leaf that is offered `add` calls it once.
+/// The coordinator collects and then creates. A leaf that is offered `add`, `ask_user` or `delegate` calls it once.
 fn next_call(request: &Value, messages: &[Value], markers: &Markers) -> Option<(&'static str, Value)> {
     let offers =
         |name: &str| request["tools"].as_array().into_iter().flatten().any(|tool| tool["function"]["name"] == name);
@@ -136,6 +136,8 @@ fn next_call(request: &Value, messages: &[Value], markers: &Markers) -> Option<(
             Some(("create_agents", json!({"collection_id": id, "agents": [agent], "handoff_to": "worker"})))
         }
         None if offers("add") => Some(("add", json!({"a": 2, "b": 3}))),
+        None if offers("ask_user") => Some(("ask_user", json!({"question": "What is 2 and 3?"}))),
+        None if offers("delegate") => Some(("delegate", json!({"node": "n0", "task": text_of(&messages[asked])}))),
         // A leaf whose tool failed has nothing to say, so that its turn does not count.
         Some(sum) if !text_of(sum).contains('5') || text_of(sum).contains("error") => Some(("wrong_sum", json!({}))),
         _ => None,

@@ -1,4 +1,4 @@
-//! Mixed teams for a long time, with clients that cancel, hang up and read slowly, and a model that fails.
+//! Mixed teams, features and protocols for a long time, with clients that cancel, hang up and read slowly, and a model that fails.
 
 use std::{
     cell::{Cell, RefCell},
@@ -11,8 +11,10 @@ use fastrand::Rng;
 use tokio::time::sleep;
 
 use crate::{
+    errands::Errand,
     model::Model,
     proto::{self, RunState},
+    protocols::Protocol,
     server::{Client, Server},
     turn::{Run, Shape, Turn, each},
 };
@@ -37,6 +39,8 @@ enum Conduct {
     /// After its run was suspended for lack of a listener.
     ReturnsLate,
     Vanishes,
+    Speaks(Protocol),
+    Runs(Errand),
 }
 
 /// What the server holds once its clients have stopped.
@@ -60,7 +64,7 @@ pub async fn run(time: Duration) {
         each(0..CLIENTS, CLIENTS, async |_| {
             while Instant::now() < end {
                 let number = turns.replace(turns.get() + 1);
-                let played = tokio::time::timeout(LONGEST_TURN, play(server.client(), number)).await;
+                let played = tokio::time::timeout(LONGEST_TURN, play(&server, number)).await;
                 *tally.borrow_mut().entry(played.unwrap_or_else(|_| panic!("turn {number} hangs"))).or_insert(0) += 1;
                 sleep(Duration::from_millis(200)).await;
             }
@@ -94,20 +98,30 @@ async fn rest(server: &Server) -> Rest {
 }
 
 /// The turn's number seeds all of its choices. Each turn has a connection of its own.
-async fn play(mut client: Client, number: usize) -> Conduct {
+async fn play(server: &Server, number: usize) -> Conduct {
     use Conduct::*;
     let mut random = Rng::with_seed(number as u64);
     let shape = *random.choice(Shape::value_variants()).unwrap();
-    let conduct =
-        random.choice([Reads, Reads, Reads, ReadsSlowly, Cancels, Deletes, Reconnects, ReturnsLate, Vanishes]).unwrap();
+    let plain = [Reads, Reads, Reads, ReadsSlowly, Cancels, Deletes, Reconnects, ReturnsLate, Vanishes];
+    let conduct = random.choice([&plain[..], &Protocol::ALL.map(Speaks), &Errand::ALL.map(Runs)].concat()).unwrap();
     let fault = random.choice(["", "", "", "", "", "[fault=stall]", "[fault=cut]", "[fault=busy]"]).unwrap();
     let (gap_ms, chunks) = match conduct {
         // More than the server keeps in memory for a listener.
         ReadsSlowly => (0, 3000),
         ReturnsLate | Vanishes => (40, 24),
-        _ => (random.choice([0, 0, 5]).unwrap(), random.usize(2..100)),
+        _ => (random.choice([0, 0, 5]).unwrap(), random.usize(6..100)),
     };
     let turn = Turn { chunks, ..Turn::new(number, shape, &format!("[gap_ms={gap_ms}]{fault}")) };
+    match conduct {
+        Speaks(protocol) => turn.check_output(&protocol.ask(server, &turn.message()).await),
+        Runs(errand) => errand.run(server.client(), &turn).await,
+        _ => ask_coordinator(server.client(), &turn, conduct, random).await,
+    }
+    conduct
+}
+
+async fn ask_coordinator(mut client: Client, turn: &Turn, conduct: Conduct, mut random: Rng) {
+    use Conduct::*;
     let mut run = Run::open(&client, turn.start()).await.unwrap();
     // Even the shortest run has more events than this.
     for _ in 0..random.usize(1..10) {
@@ -115,15 +129,15 @@ async fn play(mut client: Client, number: usize) -> Conduct {
     }
     let session_id = run.session_id.clone();
     match conduct {
-        Reads => {}
+        Reads | Speaks(_) | Runs(_) => {}
         ReadsSlowly => sleep(Duration::from_secs(1)).await,
         Reconnects => run = run.resume(&client, Duration::ZERO).await,
         ReturnsLate => run = run.resume(&client, GRACE * 2).await,
-        Vanishes => return conduct,
+        Vanishes => return,
         Deletes => {
             client.delete_session(proto::DeleteSessionRequest { session_id }).await.unwrap();
             let _ = run.finish().await;
-            return conduct;
+            return;
         }
         Cancels => {
             let cancel = proto::CancelRunRequest { session_id, ..Default::default() };
@@ -132,11 +146,10 @@ async fn play(mut client: Client, number: usize) -> Conduct {
             assert_eq!(run.state(), state, "{}", turn.message());
             if state == RunState::Cancelled {
                 assert_eq!(run.finished.unwrap().output, "");
-                return conduct;
+                return;
             }
         }
     }
     run.finish().await.unwrap();
     turn.check(&run);
-    conduct
 }

@@ -111,8 +111,12 @@ impl Turn {
 
     pub fn check(&self, run: &Run) {
         self.check_leaves(run, self.shape.leaves());
-        let outputs = if self.shape == Shape::Par8 { 8 } else { 1 };
-        assert_eq!(run.finished.as_ref().unwrap().output.matches(self.text().trim_end()).count(), outputs);
+        self.check_output(&run.finished.as_ref().unwrap().output);
+    }
+
+    pub fn check_output(&self, output: &str) {
+        let leaves = if self.shape == Shape::Par8 { 8 } else { 1 };
+        assert_eq!(output.matches(self.text().trim_end()).count(), leaves, "{}: {output}", self.message());
     }
 
     pub fn check_leaves(&self, run: &Run, leaves: usize) {
