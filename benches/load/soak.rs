@@ -109,7 +109,9 @@ async fn play(server: &Server, number: usize) -> Conduct {
         // More than the server keeps in memory for a listener.
         ReadsSlowly => (0, 3000),
         ReturnsLate | Vanishes => (40, 24),
-        _ => (random.choice([0, 0, 5]).unwrap(), random.usize(6..100)),
+        // The model takes a tool's result for right only if it has a 5, which a delegate's has from its sixth chunk.
+        Runs(Errand::Delegate) => (random.choice([0, 0, 5]).unwrap(), random.usize(6..100)),
+        _ => (random.choice([0, 0, 5]).unwrap(), random.usize(2..100)),
     };
     let turn = Turn { chunks, ..Turn::new(number, shape, &format!("[gap_ms={gap_ms}]{fault}")) };
     match conduct {
