@@ -36,12 +36,6 @@ impl Errand {
     }
 }
 
-async fn finished(client: &Client, start: StartRun) -> Run {
-    let mut run = Run::open(client, start).await.unwrap();
-    run.finish().await.unwrap();
-    run
-}
-
 fn attachment(name: &str, data: Vec<u8>) -> Vec<proto::Attachment> {
     vec![proto::Attachment { name: name.into(), data: data.into(), ..Default::default() }]
 }
@@ -56,17 +50,17 @@ async fn map(client: Client, turn: &Turn) {
     let map = proto::MapNode { over: "file:items.jsonl".into(), children: teams::ids(1), ..Default::default() };
     let attachments = attachment("items.jsonl", (0..ITEMS).flat_map(|item| format!("{item}\n").into_bytes()).collect());
     let start = StartRun { attachments, ..teams::start(teams::team(Kind::Map(map), 1), turn.message()) };
-    turn.check_leaves(&finished(&client, start).await, ITEMS);
+    turn.check_leaves(&Run::to_end(&client, start).await, ITEMS);
 }
 
 async fn delegate(client: Client, turn: &Turn) {
     let lead = Kind::Llm(proto::LlmNode { delegates: teams::ids(1), ..teams::llm() });
-    turn.check_leaves(&finished(&client, teams::start(teams::team(lead, 1), turn.message())).await, 2);
+    turn.check_leaves(&Run::to_end(&client, teams::start(teams::team(lead, 1), turn.message())).await, 2);
 }
 
 async fn question(mut client: Client, turn: &Turn) {
     let team = teams::alone(proto::LlmNode { ask_user: true, ..teams::llm() });
-    let mut run = finished(&client, StartRun { interactive: true, ..teams::start(team, turn.message()) }).await;
+    let mut run = Run::to_end(&client, StartRun { interactive: true, ..teams::start(team, turn.message()) }).await;
     assert!(run.suspended);
     let about = proto::GetRunRequest { session_id: run.session_id.clone(), ..Default::default() };
     let pending = client.get_run(about).await.unwrap().into_inner().pending.remove(0);
@@ -97,7 +91,7 @@ async fn long_file(mut client: Client, turn: &Turn) {
     let mut data = vec![0; 1200 << 10];
     fastrand::Rng::with_seed(turn.number as u64).fill(&mut data);
     let start = teams::start(teams::alone(teams::llm()), turn.message());
-    let run = finished(&client, StartRun { attachments: attachment("a.bin", data.clone()), ..start }).await;
+    let run = Run::to_end(&client, StartRun { attachments: attachment("a.bin", data.clone()), ..start }).await;
     turn.check_leaves(&run, 1);
     let session_id = run.session_id;
     let file = proto::GetArtifactRequest { session_id: session_id.clone(), name: "a.bin".into(), ..Default::default() };
@@ -112,7 +106,7 @@ async fn inquiry(mut client: Client, turn: &Turn) {
     let labels: std::collections::HashMap<_, _> = [("turn".to_owned(), turn.number.to_string())].into();
     let labels = || labels.clone().into_iter().collect();
     let target = Some(proto::start_run::Target::Team(name));
-    let run = finished(&client, StartRun { target, labels: labels(), ..turn.start() }).await;
+    let run = Run::to_end(&client, StartRun { target, labels: labels(), ..turn.start() }).await;
     turn.check_leaves(&run, 2);
 
     let listed = client.list_runs(proto::ListRunsRequest { labels: labels(), ..Default::default() }).await.unwrap();
@@ -122,7 +116,7 @@ async fn inquiry(mut client: Client, turn: &Turn) {
     assert!(client.get_model_call(call).await.unwrap().get_ref().request_json.contains(&turn.message()));
 
     let fork = Some(proto::Fork { session_id: session_id.clone(), from_node: "n1".into(), ..Default::default() });
-    turn.check_leaves(&finished(&client, StartRun { fork, ..Default::default() }).await, 2);
+    turn.check_leaves(&Run::to_end(&client, StartRun { fork, ..Default::default() }).await, 2);
     let usage = client.get_usage(proto::GetUsageRequest { labels: labels(), ..Default::default() }).await.unwrap();
     assert_eq!(usage.into_inner().total.unwrap().runs, 2);
 }

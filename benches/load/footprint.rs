@@ -85,8 +85,7 @@ pub async fn suspended(count: usize) {
     let suspend = async |number| {
         let client_tools = vec![proto::ToolDefinition { name: "add".into(), ..Default::default() }];
         let start = proto::StartRun { client_tools, ..Turn::new(number, Shape::Single, "").start() };
-        let mut run = Run::open(&client, start).await.unwrap();
-        run.finish().await.unwrap();
+        let run = Run::to_end(&client, start).await;
         assert!(run.suspended);
     };
     in_steps(&server, "Suspended runs", count, 4, suspend).await;

@@ -25,8 +25,7 @@ async fn cost(items: usize) -> [f64; 3] {
             proto::Attachment { name: "items.jsonl".into(), data: lines.into_bytes().into(), ..Default::default() };
         let start =
             proto::StartRun { attachments: vec![list], ..teams::start(teams::team(Kind::Map(map), 1), turn.message()) };
-        let mut run = Run::open(&client, start).await.unwrap();
-        run.finish().await.unwrap();
+        let run = Run::to_end(&client, start).await;
         turn.check_leaves(&run, items);
     };
     run(1).await;

@@ -31,8 +31,7 @@ async fn median(client: &Client, chunks: usize) -> Duration {
     let long = LlmNode { instruction: format!("Work. [chunks={chunks}]"), ..teams::llm() };
     graph.nodes[1].kind = Some(Kind::Llm(long));
     let start = teams::start(team, "Go.".to_owned());
-    let mut run = Run::open(client, start).await.unwrap();
-    run.finish().await.unwrap();
+    let mut run = Run::to_end(client, start).await;
     let last = run.sequence;
     assert!(last > chunks as u64);
     let mut times = Vec::new();

@@ -49,8 +49,7 @@ pub async fn run() {
     let cpu_ms = async |job: Job| {
         let (cpu, started, mut runs) = (server.process.own_cpu(), Instant::now(), 0);
         while started.elapsed() < WINDOW {
-            let mut run = Run::open(&client, job.start.clone()).await.unwrap();
-            run.finish().await.unwrap();
+            let run = Run::to_end(&client, job.start.clone()).await;
             job.turn.check_leaves(&run, job.leaves);
             runs += 1;
         }

@@ -104,8 +104,7 @@ impl Turn {
 
     /// Runs it, and panics unless every chunk arrived.
     pub async fn run(&self, client: &Client) {
-        let mut run = Run::open(client, self.start()).await.unwrap();
-        run.finish().await.unwrap();
+        let run = Run::to_end(client, self.start()).await;
         self.check(&run);
     }
 
@@ -151,6 +150,13 @@ async fn call(client: &Client, tenant: &str, request: Request) -> Result<Streami
 impl Run {
     pub async fn open(client: &Client, start: StartRun) -> Result<Self, Status> {
         Self::open_as("", client, start).await
+    }
+
+    /// Starts a run and reads all of its events. Panics if it is refused.
+    pub async fn to_end(client: &Client, start: StartRun) -> Self {
+        let mut run = Self::open(client, start).await.unwrap();
+        run.finish().await.unwrap();
+        run
     }
 
     pub async fn open_as(tenant: &str, client: &Client, start: StartRun) -> Result<Self, Status> {

@@ -5,10 +5,8 @@ use crate::store::long::PART_BYTES;
 
 suite!([memory, sqlite, postgres]: long_values_come_back_whole, a_write_that_fails_leaves_no_parts, each_lasts_as_its_row);
 
-const EAGER: &[(&str, &str)] = &[("HANDOFF_SWEEP_INTERVAL", "50ms")];
 const VALUES: &str = "SELECT COUNT(*) FROM long_values";
 const PARTS: &str = "SELECT COUNT(*) FROM long_parts";
-const COUNTED_BYTES: &str = "SELECT CAST(SUM(bytes) AS BIGINT) FROM tenant_bytes";
 
 /// Of three parts, no two alike, which are cut inside a character.
 fn text(subject: &str) -> String {

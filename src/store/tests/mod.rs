@@ -123,6 +123,8 @@ impl Store {
     }
 }
 
+const EAGER: &[(&str, &str)] = &[("HANDOFF_SWEEP_INTERVAL", "50ms")];
+const COUNTED_BYTES: &str = "SELECT CAST(SUM(bytes) AS BIGINT) FROM tenant_bytes";
 const GO_ON: AfterCommit = AfterCommit::Continue { progress: false };
 
 fn new_run(session: SessionKey, id: &str) -> NewRun {

@@ -4,13 +4,11 @@ use super::*;
 
 suite!([memory, sqlite, postgres]: old_things_go_and_the_rest_stays, a_deleted_session_leaves_nothing);
 
-const EAGER: &[(&str, &str)] = &[("HANDOFF_SWEEP_INTERVAL", "50ms")];
 const ALL_ROWS: &str = "SELECT (SELECT COUNT(*) FROM sessions) + (SELECT COUNT(*) FROM deleted_sessions)
     + (SELECT COUNT(*) FROM collections) + (SELECT COUNT(*) FROM agents) + (SELECT COUNT(*) FROM files)
     + (SELECT COUNT(*) FROM chunks) + (SELECT COUNT(*) FROM blobs) + (SELECT COUNT(*) FROM blob_uses)
     + (SELECT COUNT(*) FROM runs) + (SELECT COUNT(*) FROM journal) + (SELECT COUNT(*) FROM inbox)
     + (SELECT COUNT(*) FROM long_values) + (SELECT COUNT(*) FROM long_parts)";
-const COUNTED_BYTES: &str = "SELECT CAST(SUM(bytes) AS BIGINT) FROM tenant_bytes";
 
 async fn old_things_go_and_the_rest_stays(database: TestStore) {
     let store = database.open(EAGER).await;
