@@ -62,16 +62,16 @@ test("the graph and the timeline share a selection, which has an address", async
   await node(page, "triage").click();
   await shows(page.getByRole("treeitem", { selected: true }), "triage");
   await page.goBack();
+  await shows(page.getByRole("treeitem", { selected: true }), "taster");
   await link(page, "Sent").click();
   await button(page, "Later request").click();
   await page.reload();
   await shows(step(page), /Request 2 of 2.*10 in, 5 out.*Describe your one tea.*Assam.*Strong and malty/s);
   await step(page).getByText("The request as JSON").click();
-  while (await button(page, /^Show more/).count())
-    await button(page, /^Show more/)
-      .first()
-      .click();
-  const shown = JSON.stringify(JSON.parse(await step(page).locator(".fold .plain").innerText()));
+  const json = step(page).locator(".fold .plain");
+  await button(json, /^Show more/).click();
+  await button(json, /^Show more/).waitFor({ state: "detached" });
+  const shown = JSON.stringify(JSON.parse(await json.innerText()));
   assert.ok((await sent("Describe your one tea")).includes(shown));
 });
 
