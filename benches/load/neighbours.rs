@@ -51,6 +51,8 @@ pub async fn run(time: Duration) {
         &[("HANDOFF_TRUST_TENANT_HEADER", "true"), ("HANDOFF_ENDPOINTS_OTHER_API_BASE", &neighbours_model.url)],
     );
     let client = server.client();
+    // A server's first turn also finds out what its Python can do.
+    turns(&client, PAUSE).await;
     let (median, alone) = turns(&client, time).await;
     println!("| The neighbour sends | Its requests | Median turn | p99 | Times p99 alone |\n|---|--:|--:|--:|--:|");
     println!("| Nothing | 0 | {median:.1?} | {alone:.1?} | 1.0 |");

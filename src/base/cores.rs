@@ -5,11 +5,14 @@
 
 use std::{io, sync::Arc, thread, time::Duration};
 
-use futures::future::BoxFuture;
+use futures::FutureExt;
 use tokio::runtime::{Builder, Handle};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::heavy;
+use super::{
+    Tenant,
+    heavy::{self, HeavyPool},
+};
 
 /// How many more tasks than the idlest a core may have before its new runs go there. A run has about four.
 const TOLERATED_LEAD: usize = 64;
@@ -19,7 +22,7 @@ pub struct Cores {
     /// The shared pool, for background work and for calls that are not runs.
     pub pool: Handle,
     each: Arc<[Handle]>,
-    heavy_pool: Option<Handle>,
+    heavy_pool: Option<Arc<HeavyPool>>,
 }
 
 /// Ends the cores' tasks when it is dropped. Sockets and pipes that were opened on them work only until then.
@@ -50,7 +53,7 @@ impl Cores {
         let each = (0..count).map(|_| launch("core", &mut Builder::new_current_thread())).collect::<Result<_, _>>()?;
         let mut builder = Builder::new_multi_thread();
         builder.worker_threads(count).thread_name("heavy").on_thread_start(heavy::giving_way());
-        let heavy_pool = launch("heavy", &mut builder)?;
+        let heavy_pool = Arc::new(HeavyPool::new(launch("heavy", &mut builder)?));
         Ok((Self { pool, each, heavy_pool: Some(heavy_pool) }, threads))
     }
 
@@ -66,15 +69,17 @@ impl Cores {
     }
 
     /// Runs a task of a run on `core`, for as long as it is light.
-    pub fn spawn(&self, core: &Handle, task: impl Future<Output = ()> + Send + 'static) {
-        match self.heavy_pool.clone().filter(|pool| pool.id() != core.id()) {
-            Some(pool) => core.spawn(heavy::run_while_light(Box::pin(task), pool)),
-            None => core.spawn(Box::pin(task) as BoxFuture<'static, ()>),
-        };
+    pub fn spawn(&self, core: &Handle, tenant: Tenant, task: impl Future<Output = ()> + Send + 'static) {
+        match self.heavy_pool.clone() {
+            Some(pool) if pool.runtime.id() == core.id() => pool.take(tenant, task.boxed()),
+            Some(pool) => drop(core.spawn(pool.run_while_light(tenant, task.boxed()))),
+            None => drop(core.spawn(task.boxed())),
+        }
     }
 
     pub fn tasks(&self) -> usize {
-        self.each.iter().chain([&self.pool]).chain(&self.heavy_pool).map(tasks).sum()
+        let heavy_pool = self.heavy_pool.as_ref().map(|pool| &pool.runtime);
+        self.each.iter().chain([&self.pool]).chain(heavy_pool).map(tasks).sum()
     }
 }
 

@@ -25,7 +25,7 @@ pub use blocking::{Stopped, blocking};
 pub use capacity::{Capacity, Full, Hold};
 pub use cores::Cores;
 pub use error::{Failure, FailureCode, Problem, Refusal, RefusalKind};
-pub use heavy::step_aside;
+pub use heavy::{Burst, step_aside};
 pub use http::LazyClient;
 pub use ids::{Tenant, new_id, sha256_hex};
 pub use memory::Memory;

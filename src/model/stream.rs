@@ -12,7 +12,7 @@ use super::{
     assembly::{Assembly, Decoder},
     fault::{Fault, Kind},
 };
-use crate::base::{Hold, Memory};
+use crate::base::{Burst, Hold, Memory};
 
 /// How long usage may trail the finish reason on a stream that is never closed.
 const TRAILER_WAIT: Duration = Duration::from_secs(5);
@@ -20,8 +20,6 @@ const TRAILER_WAIT: Duration = Duration::from_secs(5);
 const CLOSE_WAIT: Duration = Duration::from_millis(100);
 /// Room for JSON's overhead, and for the many events of one read, above the limit on a reply.
 const WIRE_SLACK: usize = 1 << 20;
-/// One read may bring thousands of events, and the other runs of the core wait while they are decoded.
-const EVENTS_BETWEEN_YIELDS: usize = 256;
 
 /// A reply's room in memory. While it waits for more, the rest of the reply stays with the provider.
 pub struct Room {
@@ -127,12 +125,11 @@ async fn read_events(
     let ending = stream::iter([Ok(Bytes::from_static(b"\n\n"))]);
     let mut events = SseStream::from_bytes_stream(watched.chain(ending));
 
-    let (mut broken, mut count) = (None, 0_usize);
+    // One read may bring thousands of events.
+    let (mut broken, mut burst) = (None, Burst::default());
     while !assembly.done {
-        count += 1;
-        if count.is_multiple_of(EVENTS_BETWEEN_YIELDS) {
-            tokio::task::yield_now().await;
-        }
+        burst.yield_if_long().await;
+        burst.count(1);
         let event = match assembly.finish_reason {
             Some(_) => timeout(TRAILER_WAIT, events.next()).await.unwrap_or_default(),
             None => events.next().await,

@@ -75,7 +75,7 @@ impl Service {
             }
             drop(permit);
         };
-        self.cores.spawn(&self.cores.for_run(), task.in_current_span());
+        self.cores.spawn(&self.cores.for_run(), caller.tenant.clone(), task.in_current_span());
         Ok(receiver)
     }
 

@@ -319,7 +319,7 @@ impl Supervisor {
             handoff.tenant = head.tenant.as_str()
         );
         let task = self.clone().drive(live.clone(), work, permit).instrument(span);
-        self.cores.spawn(&Handle::current(), self.tasks.track_future(task));
+        self.cores.spawn(&Handle::current(), head.tenant.clone(), self.tasks.track_future(task));
         live
     }
 

@@ -5,15 +5,12 @@ use std::{io, sync::Arc};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::{
-    base::{Capacity, Hold, Memory, Refusal, Tenant},
+    base::{Burst, Capacity, Hold, Memory, Refusal, Tenant},
     engine::{
         format::{Entry, Fact},
         journal::Journal,
     },
 };
-
-/// A stream is written on its connection's core, which a long reply that comes at once would keep from other streams.
-const EVENTS_BETWEEN_YIELDS: usize = 256;
 
 pub struct Batch {
     pub entries: Vec<Arc<Entry>>,
@@ -52,13 +49,14 @@ pub struct EventSender {
 pub struct EventReceiver {
     items: mpsc::Receiver<Box<Item>>,
     cursor: Option<Cursor>,
-    events_since_yield: usize,
+    /// A stream is written on its connection's core, even if its run has left it.
+    burst: Burst,
 }
 
 /// Events that wait for the stream take room in `capacity`.
 pub fn channel(capacity: Capacity, tenant: Tenant) -> (EventSender, EventReceiver) {
     let (sender, items) = mpsc::channel(1);
-    (EventSender { items: sender, capacity, tenant }, EventReceiver { items, cursor: None, events_since_yield: 0 })
+    (EventSender { items: sender, capacity, tenant }, EventReceiver { items, cursor: None, burst: Burst::default() })
 }
 
 impl EventSender {
@@ -103,12 +101,9 @@ impl EventSender {
 impl EventReceiver {
     /// `None` at the end. Dropping the future loses nothing.
     pub async fn next(&mut self) -> Option<Result<Batch, Refusal>> {
-        if self.events_since_yield >= EVENTS_BETWEEN_YIELDS {
-            self.events_since_yield = 0;
-            tokio::task::yield_now().await;
-        }
+        self.burst.yield_if_long().await;
         let batch = self.receive().await?;
-        self.events_since_yield += batch.as_ref().map_or(0, |batch| batch.entries.len());
+        self.burst.count(batch.as_ref().map_or(0, |batch| batch.entries.len()));
         Some(batch)
     }
 

@@ -3,15 +3,21 @@
 //! The tasks of a core take turns, so each waits for all the others. The system shares time among threads much more
 //! finely. A task moves once, either because it says that heavy work follows or because it has used much time lately.
 
+mod rest;
+
 use std::{
     cell::Cell,
     future::poll_fn,
+    sync::Arc,
     task::Poll,
     time::{Duration, Instant},
 };
 
 use futures::future::BoxFuture;
 use tokio::runtime::Handle;
+
+use super::Tenant;
+use rest::{BETWEEN_NOTES, LightWork};
 
 /// A light task uses up to a tenth of its thread's time, and this much more in a burst.
 const BURST: Duration = Duration::from_millis(20);
@@ -22,6 +28,7 @@ const DOUBTFUL_POLL: Duration = Duration::from_millis(5);
 const LONG_POLL: Duration = Duration::from_millis(100);
 /// Against a thread of the usual priority, this gets about a sixth of a core.
 const NICENESS: i32 = 7;
+const EVENTS_BETWEEN_YIELDS: usize = 256;
 
 thread_local! {
     /// Set by the task that is being polled.
@@ -34,6 +41,25 @@ pub async fn step_aside() {
     tokio::task::yield_now().await;
 }
 
+/// Lets the other tasks of a core run now and then, while one works through events that came all at once.
+#[derive(Default)]
+pub struct Burst {
+    events: usize,
+}
+
+impl Burst {
+    pub fn count(&mut self, events: usize) {
+        self.events += events;
+    }
+
+    pub async fn yield_if_long(&mut self) {
+        if self.events >= EVENTS_BETWEEN_YIELDS {
+            self.events = 0;
+            tokio::task::yield_now().await;
+        }
+    }
+}
+
 /// What each thread of the heavy pool calls first, so that the system runs the server's other threads before it.
 /// Processes that such a thread starts inherit that. Only Linux gives each thread a priority of its own.
 pub(super) fn giving_way() -> impl Fn() + Send + Sync + 'static {
@@ -44,19 +70,44 @@ pub(super) fn giving_way() -> impl Fn() + Send + Sync + 'static {
     }
 }
 
-pub(super) async fn run_while_light(mut task: BoxFuture<'static, ()>, heavy_pool: Handle) {
-    let mut load = Load::new(Instant::now());
-    let must_move = poll_fn(|context| {
-        ASKS_TO_MOVE.set(false);
-        let started = Instant::now();
-        if task.as_mut().poll(context).is_ready() {
-            return Poll::Ready(false);
+pub(super) struct HeavyPool {
+    pub runtime: Handle,
+    light_work: LightWork,
+}
+
+impl HeavyPool {
+    pub fn new(runtime: Handle) -> Self {
+        Self { runtime, light_work: LightWork::default() }
+    }
+
+    /// Runs the task where it is until it proves heavy, and then takes it.
+    pub async fn run_while_light(self: Arc<Self>, tenant: Tenant, mut task: BoxFuture<'static, ()>) {
+        let mut next_note = Instant::now();
+        let mut load = Load::new(next_note);
+        let must_move = poll_fn(|context| {
+            ASKS_TO_MOVE.set(false);
+            let started = Instant::now();
+            if started >= next_note {
+                self.light_work.note(&tenant, started);
+                next_note = started + BETWEEN_NOTES;
+            }
+            if task.as_mut().poll(context).is_ready() {
+                return Poll::Ready(false);
+            }
+            load.add(started, Instant::now());
+            if ASKS_TO_MOVE.get() || load.is_heavy() { Poll::Ready(true) } else { Poll::Pending }
+        });
+        if must_move.await {
+            self.take(tenant, task);
         }
-        load.add(started, Instant::now());
-        if ASKS_TO_MOVE.get() || load.is_heavy() { Poll::Ready(true) } else { Poll::Pending }
-    });
-    if must_move.await {
-        heavy_pool.spawn(task);
+    }
+
+    pub fn take(self: Arc<Self>, tenant: Tenant, mut task: BoxFuture<'static, ()>) {
+        self.runtime.clone().spawn(poll_fn(move |context| {
+            let polled = task.as_mut().poll(context);
+            self.light_work.give_way(&tenant);
+            polled
+        }));
     }
 }
 
@@ -112,7 +163,7 @@ mod tests {
     async fn a_task_that_steps_aside_goes_on_in_the_heavy_pool_with_its_timers() {
         let (cores, _threads) = Cores::start().unwrap();
         let (report, names) = tokio::sync::oneshot::channel();
-        cores.spawn(&cores.each()[0], async {
+        cores.spawn(&cores.each()[0], Tenant::default(), async {
             let name = || std::thread::current().name().unwrap().to_owned();
             let before = name();
             tokio::join!(tokio::time::sleep(Duration::from_millis(10)), step_aside());
