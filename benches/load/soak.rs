@@ -31,6 +31,14 @@ const MOST_GROWTH_MIB: f64 = 8.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Conduct {
+    Asks(Manner),
+    Speaks(Protocol),
+    Runs(Errand),
+}
+
+/// How a gRPC client of the coordinator treats its run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Manner {
     Reads,
     ReadsSlowly,
     Cancels,
@@ -39,8 +47,6 @@ enum Conduct {
     /// After its run was suspended for lack of a listener.
     ReturnsLate,
     Vanishes,
-    Speaks(Protocol),
-    Runs(Errand),
 }
 
 /// What the server holds once its clients have stopped.
@@ -99,16 +105,16 @@ async fn rest(server: &Server) -> Rest {
 
 /// The turn's number seeds all of its choices. Each turn has a connection of its own.
 async fn play(server: &Server, number: usize) -> Conduct {
-    use Conduct::*;
+    use {Conduct::*, Manner::*};
     let mut random = Rng::with_seed(number as u64);
     let shape = *random.choice(Shape::value_variants()).unwrap();
-    let plain = [Reads, Reads, Reads, ReadsSlowly, Cancels, Deletes, Reconnects, ReturnsLate, Vanishes];
+    let plain = [Reads, Reads, Reads, ReadsSlowly, Cancels, Deletes, Reconnects, ReturnsLate, Vanishes].map(Asks);
     let conduct = random.choice([&plain[..], &Protocol::ALL.map(Speaks), &Errand::ALL.map(Runs)].concat()).unwrap();
     let fault = random.choice(["", "", "", "", "", "[fault=stall]", "[fault=cut]", "[fault=busy]"]).unwrap();
     let (gap_ms, chunks) = match conduct {
         // More than the server keeps in memory for a listener.
-        ReadsSlowly => (0, 3000),
-        ReturnsLate | Vanishes => (40, 24),
+        Asks(ReadsSlowly) => (0, 3000),
+        Asks(ReturnsLate | Vanishes) => (40, 24),
         // The model takes a tool's result for right only if it has a 5, which a delegate's has from its sixth chunk.
         Runs(Errand::Delegate) => (random.choice([0, 0, 5]).unwrap(), random.usize(6..100)),
         _ => (random.choice([0, 0, 5]).unwrap(), random.usize(2..100)),
@@ -117,21 +123,21 @@ async fn play(server: &Server, number: usize) -> Conduct {
     match conduct {
         Speaks(protocol) => turn.check_output(&protocol.ask(server, &turn.message()).await),
         Runs(errand) => errand.run(server.client(), &turn).await,
-        _ => ask_coordinator(server.client(), &turn, conduct, random).await,
+        Asks(manner) => ask_coordinator(server.client(), &turn, manner, random).await,
     }
     conduct
 }
 
-async fn ask_coordinator(mut client: Client, turn: &Turn, conduct: Conduct, mut random: Rng) {
-    use Conduct::*;
+async fn ask_coordinator(mut client: Client, turn: &Turn, manner: Manner, mut random: Rng) {
+    use Manner::*;
     let mut run = Run::open(&client, turn.start()).await.unwrap();
     // Even the shortest run has more events than this.
     for _ in 0..random.usize(1..10) {
         run.next().await.unwrap();
     }
     let session_id = run.session_id.clone();
-    match conduct {
-        Reads | Speaks(_) | Runs(_) => {}
+    match manner {
+        Reads => {}
         ReadsSlowly => sleep(Duration::from_secs(1)).await,
         Reconnects => run = run.resume(&client, Duration::ZERO).await,
         ReturnsLate => run = run.resume(&client, GRACE * 2).await,

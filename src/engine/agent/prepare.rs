@@ -146,8 +146,8 @@ impl NodePreparer<'_> {
         }
     }
 
-    /// Takes a node that was prepared before the run's client tools were counted.
-    pub fn take_over(&self, llm: &LlmNode, node: PreparedNode) -> Result<PreparedNode, Unprepared> {
+    /// For a node that was prepared before the run's client tools were counted.
+    pub fn recheck(&self, llm: &LlmNode, node: PreparedNode) -> Result<PreparedNode, Unprepared> {
         let problems = self.check_tools(llm, &node.tools);
         if problems.is_empty() { Ok(node) } else { Err(Unbindable::Because(problems)) }
     }

@@ -68,8 +68,8 @@ impl Delegation {
 
         let created = Created { handoff_to: request.handoff_to.clone(), results, team: None };
         let agents = teams().map(new_agent).collect::<store::Result<_>>()?;
-        let spent = Spent { request_digest: Digest::current_of_creation(request), result: store::encode(&created)? };
-        let spend = snapshot.is_some().then(|| (id.to_owned(), spent));
+        let spent = |result| (id.to_owned(), Spent { request_digest: Digest::current_of_creation(request), result });
+        let spend = snapshot.is_some().then(|| store::encode(&created).map(spent)).transpose()?;
         let registered = self.services.store.register(scope.session, spend, agents, scope.durable).await?;
         self.snapshots.forget(scope.session, id);
         match registered {

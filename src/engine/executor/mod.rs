@@ -71,13 +71,13 @@ impl Executor {
         Self { settings, services, coordinator }
     }
 
-    /// `bound` has the nodes of the request's team that are already prepared. Dropping the future stops every model
+    /// `prepared` has the nodes of the request's team that are already prepared. Dropping the future stops every model
     /// call and tool.
     pub async fn execute(
         &self,
         head: &RunHead,
         request: Box<Request>,
-        bound: PreparedNodes,
+        prepared: PreparedNodes,
         journal: Arc<Journal>,
         activity: Arc<Activity>,
     ) -> Result<Arc<str>, Stop> {
@@ -87,7 +87,7 @@ impl Executor {
             self.load_context(head, *request, journal, activity).boxed().await.map_err(Stop::Store)?;
         tokio::select! {
             biased;
-            output = self.answer(&context, target, bound, schema.as_ref()) => output,
+            output = self.answer(&context, target, prepared, schema.as_ref()) => output,
             stop = context.halt.wait() => Err(stop),
         }
     }
@@ -96,11 +96,11 @@ impl Executor {
         &self,
         context: &RunContext,
         target: Target,
-        bound: PreparedNodes,
+        prepared: PreparedNodes,
         schema: Option<&OutputSchema>,
     ) -> Result<Arc<str>, Stop> {
         let output = match target {
-            Target::Team(team) => hand_off(context, &team, bound, schema).await?,
+            Target::Team(team) => hand_off(context, &team, prepared, schema).await?,
             Target::Coordinator(instruction, tools) => {
                 preflight::check_coordinator(context, &tools);
                 match self.coordinate(context, instruction, tools, schema).boxed().await? {
@@ -202,14 +202,14 @@ impl Executor {
 async fn hand_off(
     context: &RunContext,
     team: &Team,
-    bound: PreparedNodes,
+    prepared: PreparedNodes,
     schema: Option<&OutputSchema>,
 ) -> Result<Arc<str>, Stop> {
     if !context.journal.replay().handed_off {
         context.journal.record(Some(&team.execution()), Fact::Handoff(Box::new(team.blueprint.clone())));
     }
     let input = NodeInput { is_final: true, reader: Reader::User, ..NodeInput::default() };
-    Ok(team::run(context, team, bound, Execution::ROOT.to_owned(), 0, schema, input).await?.output)
+    Ok(team::run(context, team, prepared, Execution::ROOT.to_owned(), 0, schema, input).await?.output)
 }
 
 /// No single node wrote a composite output, so one more is asked to put it in the schema's shape.

@@ -23,18 +23,18 @@ use crate::{
 /// A team with more LLM nodes than this may start so many at once that it is a heavy one.
 const MAX_LIGHT_NODES: usize = 16;
 
-/// `bound` has the nodes that binding the team has just prepared.
+/// `prepared` has the nodes that binding the team has just prepared.
 /// `path` and `iteration` are those of the root's execution, and `schema` is for the node that answers the user.
 pub async fn run(
     context: &RunContext,
     team: &Team,
-    bound: PreparedNodes,
+    prepared: PreparedNodes,
     path: String,
     iteration: u32,
     schema: Option<&OutputSchema>,
     input: NodeInput,
 ) -> Result<NodeOutput, Stop> {
-    let mut prepared = prepare(context, team, bound, &path).boxed().await?;
+    let mut prepared = prepare(context, team, prepared, &path).boxed().await?;
     ask_for_lists(context, team, &mut prepared)?;
     for (reference, tool) in prepared.iter().flatten().flat_map(|node| &node.tool_refs) {
         context.require_approval.resolve(reference, tool);
@@ -61,7 +61,7 @@ pub async fn run(
 async fn prepare(
     context: &RunContext,
     team: &Team,
-    mut bound: PreparedNodes,
+    mut prepared: PreparedNodes,
     root_path: &str,
 ) -> Result<Vec<Option<PreparedNode>>, Stop> {
     let _work = context.activity.continue_work();
@@ -88,11 +88,11 @@ async fn prepare(
                     .get(&planned.declared)
                     .filter(|_| has_work || context.is_guided())
                     .unwrap_or(&unbound);
-                let prepared = match bound.remove(&planned.declared) {
-                    Some(node) => preparer.take_over(llm, node),
+                let ready = match prepared.remove(&planned.declared) {
+                    Some(node) => preparer.recheck(llm, node),
                     None => preparer.prepare(planned.declared, llm, binding).await,
                 };
-                Some(prepared.map_err(|fault| match fault {
+                Some(ready.map_err(|fault| match fault {
                     Unbindable::Because(problems) => Stop::Failed(unavailable(&node.id, problems)),
                     Unbindable::NotNow(problems) => Stop::NotNow(unavailable(&node.id, problems).message),
                     Unbindable::Store(error) => Stop::Store(error),

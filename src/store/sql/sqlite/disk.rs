@@ -23,7 +23,6 @@ pub struct Disk {
     reserve: File,
     /// Less than usual on a tiny disk.
     pub reserve_bytes: u64,
-    pub page_bytes: u64,
 }
 
 /// What a transaction that is about to commit leaves to do.
@@ -36,19 +35,19 @@ pub enum Growth {
 }
 
 impl Disk {
-    pub fn open(store: &Path, page_bytes: u64) -> io::Result<Self> {
+    pub fn open(store: &Path) -> io::Result<Self> {
         let mut options = OpenOptions::new();
         let reserve = options.write(true).create(true).truncate(false).mode(0o600).open(beside(store, "-reserve"))?;
         let space = rustix::fs::fstatvfs(&reserve)?;
         // Some file systems report no size.
         let reserve_bytes = RESERVE_BYTES.min(space.f_blocks.saturating_mul(space.f_frsize) / 8);
-        Ok(Self { store: store.to_owned(), reserve, reserve_bytes, page_bytes })
+        Ok(Self { store: store.to_owned(), reserve, reserve_bytes })
     }
 
     /// Opening a store makes files beside it, so on a full disk that needs the reserve too.
     pub fn make_room_to_open(store: &Path) {
         if beside(store, "-reserve").exists()
-            && let Ok(disk) = Self::open(store, 0)
+            && let Ok(disk) = Self::open(store)
         {
             disk.release_reserve_if_short();
         }

@@ -73,7 +73,7 @@ fn open_file(path: &Path, busy_wait: Duration, process: i64) -> Result<Opened> {
         raw.execute_batch(TUNING)
     })?;
     let presence = Presence::enter(beside(&path, "-processes"), process).map_err(unavailable)?;
-    let disk = Disk::open(&path, connection.value("PRAGMA page_size")?).map_err(unavailable)?;
+    let disk = Disk::open(&path).map_err(unavailable)?;
     Ok(Opened { connection, presence: Some(presence), disk: Some(disk) })
 }
 

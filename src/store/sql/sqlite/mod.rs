@@ -56,12 +56,13 @@ impl Database {
         let no_thread = |error| Error::Unavailable(format!("its thread did not start: {error}"));
         let open = move || -> Result<_> {
             let clock = Builder::new_current_thread().enable_time().build().map_err(no_thread)?;
-            Ok((clock, file::open(path.as_deref(), busy_wait, process)?))
+            let file::Opened { connection, presence, disk } = file::open(path.as_deref(), busy_wait, process)?;
+            Ok((clock, presence, Worker::new(connection, disk, busy_wait)?))
         };
         let serve = move || match open() {
-            Ok((clock, file::Opened { connection, presence, disk })) => {
+            Ok((clock, presence, worker)) => {
                 let _ = report.send(Ok(presence.map(Arc::new)));
-                Worker::new(connection, disk, busy_wait).serve(queue, clock);
+                worker.serve(queue, clock);
             }
             Err(error) => drop(report.send(Err(error))),
         };

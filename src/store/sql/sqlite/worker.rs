@@ -33,6 +33,7 @@ const PAGES_PER_COMPACTION: u64 = 1024;
 pub struct Worker {
     connection: Arc<Connection>,
     disk: Option<Disk>,
+    page_bytes: u64,
     busy_wait: Duration,
     impatient: bool,
     syncing: bool,
@@ -41,8 +42,9 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn new(connection: Arc<Connection>, disk: Option<Disk>, busy_wait: Duration) -> Self {
-        Self { connection, disk, busy_wait, impatient: false, syncing: true, corruption: None }
+    pub fn new(connection: Arc<Connection>, disk: Option<Disk>, busy_wait: Duration) -> Result<Self> {
+        let page_bytes = connection.value("PRAGMA page_size")?;
+        Ok(Self { connection, disk, page_bytes, busy_wait, impatient: false, syncing: true, corruption: None })
     }
 
     /// `clock` is only for waiting with a time limit.
@@ -102,7 +104,7 @@ impl Worker {
         let Some(disk) = self.disk.as_ref().filter(|disk| is_sound && disk.release_reserve_if_short()) else {
             return action(self, u64::MAX);
         };
-        let pages = disk.reserve_bytes / disk.page_bytes;
+        let pages = disk.reserve_bytes / self.page_bytes;
         let _ = self.empty_log();
         let result = action(self, pages);
         let _ = self.empty_log();
@@ -172,7 +174,7 @@ impl Worker {
     fn commit(&self) -> Result<()> {
         let mut growth = Growth::Small;
         if let Some(disk) = &self.disk {
-            growth = disk.check_growth(self.pragma("PRAGMA page_count")? * disk.page_bytes)?;
+            growth = disk.check_growth(self.pragma("PRAGMA page_count")? * self.page_bytes)?;
         }
         self.connection.command("COMMIT")?;
         if growth == Growth::Large {
