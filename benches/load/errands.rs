@@ -36,10 +36,6 @@ impl Errand {
     }
 }
 
-fn attachment(name: &str, data: Vec<u8>) -> Vec<proto::Attachment> {
-    vec![proto::Attachment { name: name.into(), data: data.into(), ..Default::default() }]
-}
-
 async fn send(client: &mut Client, run: &Run, input: Input) -> Result<(), tonic::Status> {
     let session_id = run.session_id.clone();
     client.send_input(proto::SendInputRequest { session_id, input: Some(input), ..Default::default() }).await.map(drop)
@@ -47,9 +43,7 @@ async fn send(client: &mut Client, run: &Run, input: Input) -> Result<(), tonic:
 
 async fn map(client: Client, turn: &Turn) {
     const ITEMS: usize = 20;
-    let map = proto::MapNode { over: "file:items.jsonl".into(), children: teams::ids(1), ..Default::default() };
-    let attachments = attachment("items.jsonl", (0..ITEMS).flat_map(|item| format!("{item}\n").into_bytes()).collect());
-    let start = StartRun { attachments, ..teams::start(teams::team(Kind::Map(map), 1), turn.message()) };
+    let start = teams::start_map((0..ITEMS).map(|item| format!("{item}\n")).collect(), turn.message());
     turn.check_leaves(&Run::to_end(&client, start).await, ITEMS);
 }
 
@@ -91,7 +85,7 @@ async fn long_file(mut client: Client, turn: &Turn) {
     let mut data = vec![0; 1200 << 10];
     fastrand::Rng::with_seed(turn.number as u64).fill(&mut data);
     let start = teams::start(teams::alone(teams::llm()), turn.message());
-    let run = Run::to_end(&client, StartRun { attachments: attachment("a.bin", data.clone()), ..start }).await;
+    let run = Run::to_end(&client, teams::attach("a.bin", data.clone(), start)).await;
     turn.check_leaves(&run, 1);
     let session_id = run.session_id;
     let file = proto::GetArtifactRequest { session_id: session_id.clone(), name: "a.bin".into(), ..Default::default() };

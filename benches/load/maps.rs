@@ -2,7 +2,6 @@
 
 use crate::{
     model::Model,
-    proto::{self, node::Kind},
     server::Server,
     teams,
     turn::{Run, Shape, Turn},
@@ -18,14 +17,9 @@ async fn cost(items: usize) -> [f64; 3] {
     let server = Server::start(&model, &[("MODEL_AGENT_MAX_LLM_CALLS", "1000")]);
     let (client, turn) = (server.client(), Turn::new(0, Shape::Single, ""));
     let run = async |items: usize| {
-        let map = proto::MapNode { over: "file:items.jsonl".into(), children: teams::ids(1), ..Default::default() };
         let lines: String =
             (0..items).map(|number| format!("{{\"number\": {number}, \"topic\": \"some words\"}}\n")).collect();
-        let list =
-            proto::Attachment { name: "items.jsonl".into(), data: lines.into_bytes().into(), ..Default::default() };
-        let start =
-            proto::StartRun { attachments: vec![list], ..teams::start(teams::team(Kind::Map(map), 1), turn.message()) };
-        let run = Run::to_end(&client, start).await;
+        let run = Run::to_end(&client, teams::start_map(lines, turn.message())).await;
         turn.check_leaves(&run, items);
     };
     run(1).await;

@@ -33,10 +33,9 @@ fn worst_requests() -> [(&'static str, StartRun); 5] {
     // The record of a request would store a text that repeats only once.
     let mut random = fastrand::Rng::with_seed(0);
     let message: String = std::iter::repeat_with(|| random.alphanumeric()).take(large).collect();
-    let attachment = proto::Attachment { name: "a.bin".into(), data: vec![0; large].into(), ..Default::default() };
     [
         ("A schema that never finishes", StartRun { output_schema_json: Some(slow_schema()), ..single() }),
-        ("An attachment of 15 MiB", StartRun { attachments: vec![attachment], ..single() }),
+        ("An attachment of 15 MiB", teams::attach("a.bin", vec![0; large], single())),
         ("A message of 15 MiB to 99 nodes", saved(teams::parallel(99), &message)),
         ("99 parallel nodes", saved(teams::parallel(99), "")),
         ("A reply of 100,000 chunks", saved(teams::alone(teams::llm()), "[chunks=100000]")),

@@ -51,3 +51,14 @@ pub fn workflow(leaves: usize, reach: usize) -> proto::AgentBlueprint {
 pub fn start(blueprint: proto::AgentBlueprint, message: String) -> proto::StartRun {
     proto::StartRun { message, target: Some(proto::start_run::Target::Blueprint(blueprint)), ..Default::default() }
 }
+
+pub fn attach(name: &str, data: Vec<u8>, mut start: proto::StartRun) -> proto::StartRun {
+    start.attachments.push(proto::Attachment { name: name.into(), data: data.into(), ..Default::default() });
+    start
+}
+
+/// Starts a map of one LLM node over `lines`, each of which is an item in JSON.
+pub fn start_map(lines: String, message: String) -> proto::StartRun {
+    let map = proto::MapNode { over: "file:items.jsonl".into(), children: ids(1), ..Default::default() };
+    attach("items.jsonl", lines.into_bytes(), start(team(Kind::Map(map), 1), message))
+}
