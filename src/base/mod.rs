@@ -2,6 +2,7 @@
 
 mod allocator;
 mod blocking;
+mod burst;
 mod capacity;
 mod cores;
 pub mod dotenv;
@@ -22,10 +23,11 @@ mod values;
 
 pub use allocator::limit_arenas;
 pub use blocking::{Stopped, blocking};
+pub use burst::Burst;
 pub use capacity::{Capacity, Full, Hold};
 pub use cores::Cores;
 pub use error::{Failure, FailureCode, Problem, Refusal, RefusalKind};
-pub use heavy::{Burst, step_aside};
+pub use heavy::step_aside;
 pub use http::LazyClient;
 pub use ids::{Tenant, new_id, sha256_hex};
 pub use memory::Memory;

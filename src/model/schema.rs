@@ -93,6 +93,7 @@ impl Rewriter {
 
 fn is_portable(schema: &Value) -> bool {
     let Some(fields) = schema.as_object() else { return true };
+    // Reading a schema's few keys costs less than hashing two, and this runs for every tool of every request.
     let is_typed_union = fields.keys().filter(|key| *key == "type" || *key == "anyOf").count() == 2;
     !is_typed_union
         && fields.iter().all(|(key, value)| match (key.as_str(), value) {

@@ -19,8 +19,8 @@ use tokio::runtime::Handle;
 use super::Tenant;
 use rest::{BETWEEN_NOTES, LightWork};
 
-/// A light task uses up to a tenth of its thread's time, and this much more in a burst.
-const BURST: Duration = Duration::from_millis(20);
+/// A light task uses up to a tenth of its thread's time, and this much more for a short while.
+const TOLERATED_EXCESS: Duration = Duration::from_millis(20);
 const LIGHT_SHARE: u32 = 10;
 /// The system may have given the thread's time to another, so one poll counts for this much at most.
 const DOUBTFUL_POLL: Duration = Duration::from_millis(5);
@@ -28,7 +28,6 @@ const DOUBTFUL_POLL: Duration = Duration::from_millis(5);
 const LONG_POLL: Duration = Duration::from_millis(100);
 /// Against a thread of the usual priority, this gets about a sixth of a core.
 const NICENESS: i32 = 7;
-const EVENTS_BETWEEN_YIELDS: usize = 256;
 
 thread_local! {
     /// Set by the task that is being polled.
@@ -39,25 +38,6 @@ thread_local! {
 pub async fn step_aside() {
     ASKS_TO_MOVE.set(true);
     tokio::task::yield_now().await;
-}
-
-/// Lets the other tasks of a core run now and then, while one works through events that came all at once.
-#[derive(Default)]
-pub struct Burst {
-    events: usize,
-}
-
-impl Burst {
-    pub fn count(&mut self, events: usize) {
-        self.events += events;
-    }
-
-    pub async fn yield_if_long(&mut self) {
-        if self.events >= EVENTS_BETWEEN_YIELDS {
-            self.events = 0;
-            tokio::task::yield_now().await;
-        }
-    }
 }
 
 /// What each thread of the heavy pool calls first, so that the system runs the server's other threads before it.
@@ -130,7 +110,7 @@ impl Load {
     }
 
     fn is_heavy(&self) -> bool {
-        self.excess > BURST
+        self.excess > TOLERATED_EXCESS
     }
 }
 
