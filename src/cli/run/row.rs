@@ -61,7 +61,7 @@ pub struct Row {
     /// What to show of the calls that have no result yet, by id.
     calls: BTreeMap<String, String>,
     remark: String,
-    /// The cause of the latest failure since the node was last idle, which another item's success must not hide.
+    /// The cause of the latest failure, which the success of another item, task or round must not hide.
     failure: Option<String>,
     /// The count of events when it last started or finished.
     pub changed: u64,
@@ -101,7 +101,7 @@ impl Row {
             Event::NodeStarted(started) => {
                 self.reused += u32::from(started.reused);
                 if self.running == 0 {
-                    (self.state, self.failure) = (State::Running(Instant::now(), time), None);
+                    self.state = State::Running(Instant::now(), time);
                 }
                 (self.starts, self.running, self.changed) = (self.starts + 1, self.running + 1, events);
                 self.remark.clear();

@@ -50,6 +50,18 @@ async fn a_map_takes_one_row_for_all_its_items() {
 }
 
 #[tokio::test]
+async fn a_later_success_does_not_hide_a_failure() {
+    let model = map_model(&Gate::default()).await;
+    let one_by_one = MAP.replace("max_concurrency: 4", "max_concurrency: 1");
+    let setup = setup(&model).file("map.yaml", one_by_one).file("items.json", r#"["bad", "fine"]"#);
+
+    let (code, written) = Terminal::open(&setup, &RUN_MAP).finish().await;
+    assert_eq!(code, Some(0));
+    let worker = written[written.rfind("✓ all").unwrap()..].lines().nth(2).unwrap();
+    assert!(worker.contains("✗ worker") && worker.contains("status 400"), "{worker}");
+}
+
+#[tokio::test]
 async fn the_log_names_each_item() {
     let model = map_model(&Gate::default()).await;
     let output = setup(&model).file("map.yaml", MAP).file("items.json", r#"["fine", "bad"]"#).cli(RUN_MAP).await;
