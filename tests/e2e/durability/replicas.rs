@@ -270,3 +270,30 @@ async fn a_run_is_steered_and_joined_through_a_replica_that_does_not_hold_it() {
     assert_eq!(model.request(1).user_text().matches("be brief").count(), 1);
     assert_eq!(model.request(2).tool_results(), [json!({"answer": "two"})]);
 }
+
+#[tokio::test]
+async fn messages_that_the_holder_has_yet_to_take_count_once_towards_the_limit() {
+    let model = Model::script([Reply::call("ask", json!({})), Reply::text("done")]).await;
+    let patient = |setup: Setup| setup.env("HANDOFF_LEASE_TIME", "10m");
+    let [mut holder, other] = replicas(&Postgres::shared().database(), &model, patient).await;
+    let mut run = holder.open(with_ask(named("s", start(agent("Ask."), "go")))).await;
+    let call = run.tool_call().await;
+    let join = StartRun { session_id: "s".into(), if_busy: IfBusy::Join.into(), ..ask("<0>") };
+    let mut remote = other.open(join).await;
+    remote.tool_call().await;
+
+    holder.signal(Signal::STOP);
+    // With the join's message, `m100` is one too many. `m1` is sent three times.
+    for number in [1, 1].into_iter().chain(1..=100) {
+        remote.say(&format!("m{number}"), &format!("<{number}>"));
+    }
+    assert!(remote.finish().await.refusal().message().contains("at most 100 messages"));
+
+    holder.signal(Signal::CONT);
+    let remote = other.open(run.resume()).await;
+    remote.answer(&call.call_id, json!(1));
+    assert_eq!(remote.finish().await.output(), "done");
+    let prompt = model.request(1).user_text();
+    let read: Vec<_> = (0..=100).filter_map(|number| prompt.find(&format!("<{number}>"))).collect();
+    assert!(read.len() == 100 && read.is_sorted() && !prompt.contains("<100>"), "{prompt}");
+}

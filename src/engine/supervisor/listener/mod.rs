@@ -78,14 +78,23 @@ impl Listener {
 
     /// What a holder that has not met this listener needs to know.
     fn introduction(&self) -> Vec<RunCommand> {
-        let (posted, messages) = {
-            let state = self.state.lock();
-            (state.posted.clone(), state.posted_messages.clone())
-        };
-        let messages = messages.into_iter().map(|message| RunCommand::Message { message, may_answer: false });
+        let posted = self.state.lock().posted.clone();
         let answers = posted.into_iter().map(|((call_id, _), answer)| RunCommand::Answer { call_id, answer });
         // An answer lets a node go on, which should by then have the messages.
-        messages.chain(answers).chain([self.presence()]).collect()
+        self.posted_messages().chain(answers).chain([self.presence()]).collect()
+    }
+
+    fn posted_messages(&self) -> impl Iterator<Item = RunCommand> + use<> {
+        let messages = self.state.lock().posted_messages.clone();
+        messages.into_iter().map(|message| RunCommand::Message { message, may_answer: false })
+    }
+
+    /// How many messages a run has, with this listener's that are on their way. `None` if `id` is among them.
+    fn count_before(&self, id: &str, received: &Messages) -> Option<usize> {
+        let posted = &self.state.lock().posted_messages;
+        let is_known = received.has(id) || posted.iter().any(|message| message.id == id);
+        let on_their_way = posted.iter().filter(|message| !received.has(&message.id));
+        (!is_known).then(|| received.after(0).len() + on_their_way.count())
     }
 
     fn is_remote(&self) -> bool {
@@ -186,9 +195,7 @@ impl Following<'_> {
         }
         let is_large = self.supervisor.check_room_for(self.head, &answer).await?;
         let command = RunCommand::Answer { call_id: call_id.clone(), answer: answer.clone() };
-        if let Some(live) = self.supervisor.live(self.head.key)
-            && live.tell(command.clone(), Origin::Local) == Delivery::Taken
-        {
+        if let Some(live) = self.tell_here(&command) {
             // The check of the next large result must see this one counted.
             if is_large {
                 tokio::select! {
@@ -203,20 +210,32 @@ impl Following<'_> {
     }
 
     async fn steer(&self, message: UserMessage, stored: &mut StoredOpenWork) -> Result<(), Refusal> {
-        let count_if_new = |messages: &Messages| (!messages.has(&message.id)).then(|| messages.after(0).len());
-        let live = self.supervisor.live(self.head.key);
-        let count = match &live {
-            Some(live) => live.journal.messages(count_if_new),
-            None => count_if_new(&stored.catch_up(self.supervisor).await?.messages),
+        let count_before = |received: &Messages| self.listener.count_before(&message.id, received);
+        let count = loop {
+            if let Some(live) = self.supervisor.live(self.head.key) {
+                break live.journal.messages(count_before);
+            }
+            let stored = stored.catch_up(self.supervisor).await?;
+            // A run that came to this process during the read has messages that the store may lack.
+            if self.supervisor.live(self.head.key).is_none() {
+                break count_before(&stored.messages);
+            }
         };
         let Some(count) = count else { return Ok(()) };
-        check_message(&message, count.max(self.listener.state.lock().posted_messages.len()))?;
+        check_message(&message, count)?;
         let command = RunCommand::Message { message: message.clone(), may_answer: false };
-        if live.is_some_and(|live| live.tell(command.clone(), Origin::Local) == Delivery::Taken) {
+        if self.tell_here(&command).is_some() {
             return Ok(());
         }
         self.listener.state.lock().posted_messages.push(message);
         self.supervisor.post(self.head.key, &command).await
+    }
+
+    /// The run, if this process holds it and it took the command. Posted messages go first, so that none is overtaken.
+    fn tell_here(&self, command: &RunCommand) -> Option<Arc<LiveRun>> {
+        let live = self.supervisor.live(self.head.key)?;
+        let mut commands = self.listener.posted_messages().chain([command.clone()]);
+        commands.all(|command| live.tell(command, Origin::Local) == Delivery::Taken).then_some(live)
     }
 
     /// Reminds a remote holder of this listener. It runs apart from the reading, which a slow caller holds up.
