@@ -82,6 +82,11 @@ impl LiveRun {
         Delivery::Taken
     }
 
+    /// Tells a local caller's commands in order. False if the run was stopping before it had taken them all.
+    pub(super) fn tell_all(&self, commands: impl IntoIterator<Item = RunCommand>) -> bool {
+        commands.into_iter().all(|command| self.tell(command, Origin::Local) == Delivery::Taken)
+    }
+
     pub(super) fn set_course(&self, course: Course) {
         self.policy.lock().set_course(course);
         self.changed.notify_waiters();

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{LiveRun, Origin, Supervisor, driver};
+use super::{LiveRun, Supervisor, driver};
 use crate::{
     base::{FailureCode, Refusal},
     engine::{
@@ -49,13 +49,8 @@ impl Supervisor {
     ) -> Result<Option<Arc<LiveRun>>, Refusal> {
         check_executor(head.executor)?;
         let _exclusive = self.locks.lock(&head.tenant, &head.session_id).await;
-        let tell_all = |live: &LiveRun| {
-            for command in commands {
-                live.tell(command, Origin::Local);
-            }
-        };
         if let Some(live) = self.live(head.key) {
-            tell_all(&live);
+            live.tell_all(commands);
             return Ok(Some(live));
         }
         let mut permit = (reason != Takeover::Cancel).then(|| self.admit_run(&head.tenant, 0)).transpose()?;
@@ -87,7 +82,7 @@ impl Supervisor {
             _ => request,
         };
         let live = LiveRun::new(claimed.head, recovered, self.settings.patience);
-        tell_all(&live);
+        live.tell_all(commands);
         Ok(Some(self.launch(live, work, permit)))
     }
 }

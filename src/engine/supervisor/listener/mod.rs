@@ -15,7 +15,7 @@ use futures::{Stream, StreamExt};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::{Delivery, LiveRun, Origin, Supervisor, inputs::is_open, policy::PRESENCE_INTERVAL};
+use super::{LiveRun, Origin, Supervisor, inputs::is_open, policy::PRESENCE_INTERVAL};
 use crate::{
     base::{Refusal, RefusalKind},
     engine::{
@@ -234,8 +234,7 @@ impl Following<'_> {
     /// The run, if this process holds it and it took the command. Posted messages go first, so that none is overtaken.
     fn tell_here(&self, command: &RunCommand) -> Option<Arc<LiveRun>> {
         let live = self.supervisor.live(self.head.key)?;
-        let mut commands = self.listener.posted_messages().chain([command.clone()]);
-        commands.all(|command| live.tell(command, Origin::Local) == Delivery::Taken).then_some(live)
+        live.tell_all(self.listener.posted_messages().chain([command.clone()])).then_some(live)
     }
 
     /// Reminds a remote holder of this listener. It runs apart from the reading, which a slow caller holds up.

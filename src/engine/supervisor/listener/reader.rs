@@ -8,7 +8,7 @@ use crate::{
     engine::{
         format::{Entry, Fact, Item, Pages, Purpose, row::Row},
         journal,
-        supervisor::{Delivery, LiveRun, Origin, Takeover, gone, shutting_down, state_of},
+        supervisor::{LiveRun, Origin, Takeover, gone, shutting_down, state_of},
     },
     store::{Holder, RunHead},
 };
@@ -96,8 +96,7 @@ impl<'a> Reader<'a> {
     /// Follows a run that this process holds, until it stops.
     async fn read_live(&mut self, live: &LiveRun) -> Result<LiveEnd, Refusal> {
         let (listener, _reading) = (self.following.listener, live.journal.begin_reading());
-        let mut introduction = listener.introduction().into_iter();
-        let heard = introduction.all(|command| live.tell(command, Origin::Local) == Delivery::Taken);
+        let heard = live.tell_all(listener.introduction());
         if heard {
             let mut state = listener.state.lock();
             state.origin = Origin::Local;
