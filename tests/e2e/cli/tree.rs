@@ -28,6 +28,11 @@ async fn map_model(gate: &Gate) -> Model {
     .await
 }
 
+/// The lines from the last time that the root was drawn as completed.
+fn last_frame<'a>(written: &'a str, root: &str) -> Vec<&'a str> {
+    written[written.rfind(&format!("✓ {root}")).unwrap()..].lines().collect()
+}
+
 #[tokio::test]
 async fn a_map_takes_one_row_for_all_its_items() {
     let gate = Gate::default();
@@ -44,7 +49,7 @@ async fn a_map_takes_one_row_for_all_its_items() {
     let (code, written) = terminal.finish().await;
 
     assert_eq!(code, Some(0));
-    let last_frame: Vec<_> = written[written.rfind("✓ all").unwrap()..].lines().take(4).collect();
+    let last_frame = last_frame(&written, "all");
     let rows = [" sequential", "39/40 items  1 failed", "✗ worker", "└─ ✓ editor"];
     assert!(last_frame.iter().zip(rows).all(|(line, part)| line.contains(part)), "{last_frame:#?}");
 }
@@ -57,7 +62,7 @@ async fn a_later_success_does_not_hide_a_failure() {
 
     let (code, written) = Terminal::open(&setup, &RUN_MAP).finish().await;
     assert_eq!(code, Some(0));
-    let worker = written[written.rfind("✓ all").unwrap()..].lines().nth(2).unwrap();
+    let worker = last_frame(&written, "all")[2];
     assert!(worker.contains("✗ worker") && worker.contains("status 400"), "{worker}");
 }
 
@@ -91,7 +96,7 @@ async fn delegates_and_a_team_that_returns_stand_under_their_callers() {
 
     let (code, written) = Terminal::open(&setup, &["run", "Go"]).finish().await;
     assert!(code == Some(0) && written.ends_with("The whole.\r\n"), "{written}");
-    let last_frame: Vec<_> = written[written.rfind("✓ coordinator").unwrap()..].lines().collect();
+    let last_frame = last_frame(&written, "coordinator");
     assert!(last_frame[1].contains("↳ ✓ lead"), "{last_frame:#?}");
     assert!(last_frame[2].contains("  └─ ✓ helper delegate") && last_frame[2].ends_with("×2"), "{last_frame:#?}");
 
